@@ -1,0 +1,1 @@
+"""Tables in, scores out: the three detectors, their evaluation, and readers of outside formats."""

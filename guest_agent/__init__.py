@@ -1,0 +1,1 @@
+"""Runs inside Windows. Observes, reports to the host, and judges nothing."""

@@ -1,0 +1,1 @@
+"""What people touch: the command line, intake, reports and the settings file."""

@@ -1,0 +1,1 @@
+"""Assembles guests: recipes, domain XML, decoys and drills. Never starts a VM."""

@@ -1,0 +1,1 @@
+"""What a worker does: run samples in guests, and analyse the evidence."""

@@ -1,0 +1,1 @@
+"""Onset, behaviour and verdict, as pure functions of evidence."""

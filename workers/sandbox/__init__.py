@@ -1,0 +1,1 @@
+"""Slots, guests and collectors: everything that happens during a run."""
