@@ -1,0 +1,2 @@
+class DataError(ValueError):
+    """A user's file or model can't be used. The message names the file, the place and the cause."""
