@@ -1,9 +1,22 @@
 """The `trapline` command. Command modules import heavy libraries late, so that `--help` stays quick."""
 
+from typing import Any
+
 import click
 
+from detectors.errors import DataError
+from orchestrator.errors import BadInput
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class Trapline(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DataError as error:
+            raise BadInput(str(error)) from error
+
+
+@click.group(cls=Trapline, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="trapline")
 def main() -> None:
     """Run samples in a disposable guest, and say whether and when they began to encrypt."""
