@@ -1,0 +1,42 @@
+"""Picking evidence out of a behaviour, while keeping "not observable" (None) apart from "none seen" ([])."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from detectors.behaviour import Behaviour
+
+Evidence = list[str] | None
+LONGEST = 300
+
+
+def either(*sources: Evidence) -> Evidence:
+    """What any source saw, once each. Not observable only if no source was."""
+    if all(source is None for source in sources):
+        return None
+    return list(dict.fromkeys(item for source in sources for item in source or ()))
+
+
+def passing(items: Iterable[str] | None, *tests: Callable[[str], object]) -> Evidence:
+    return None if items is None else [item for item in items if any(test(item) for test in tests)]
+
+
+def matching(items: Iterable[str] | None, pattern: str) -> Evidence:
+    return passing(items, re.compile(pattern, re.IGNORECASE).search)
+
+
+def called(behaviour: Behaviour, pattern: str) -> Evidence:
+    """The APIs of that name that were called, whatever their Ex, A or W ending. None if none was hooked."""
+    hooked = matching(behaviour.api_calls, rf"^(?:{pattern})(?:Ex)?[AW]?$")
+    if not hooked or behaviour.api_calls is None:
+        return None
+    return [name for name in hooked if behaviour.api_calls[name] > 0]
+
+
+def changed_files(behaviour: Behaviour) -> Evidence:
+    renamed = behaviour.files_renamed
+    both_names = None if renamed is None else [name for pair in renamed for name in pair]
+    return either(behaviour.files_written, behaviour.files_deleted, both_names)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= LONGEST else text[: LONGEST - 1] + "…"
