@@ -1,0 +1,117 @@
+"""Samples and their measurements in memory: what every detector takes. Needs only NumPy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+RANSOMWARE = "ransomware"
+LABELS = ("benign", "malware", RANSOMWARE)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A sample table has one row of `values` per sample. A counter table has one per reading.
+
+    In both, `len`, indexing and the five descriptive arrays go by sample. Unknown text is "",
+    an unknown date NaT, and a value that was not observed NaN.
+    """
+
+    source: str
+    """What messages call the table."""
+    features: tuple[str, ...]
+    values: np.ndarray
+    samples: np.ndarray
+    labels: np.ndarray
+    families: np.ndarray
+    first_seen: np.ndarray
+    split: np.ndarray
+    time: np.ndarray | None = None
+    """Seconds, per reading, rising within each sample. None in a sample table."""
+    bounds: np.ndarray | None = None
+    """Sample `i` owns the readings from `bounds[i]` up to `bounds[i + 1]`."""
+
+    @classmethod
+    def of(
+        cls,
+        features: Sequence[str],
+        values: Any,
+        *,
+        samples: Any = None,
+        labels: Any = None,
+        families: Any = None,
+        first_seen: Any = None,
+        split: Any = None,
+        time: Any = None,
+        source: str = "the table",
+    ) -> "Table":
+        """Build from one entry per row of `values`. With `time`, rows are gathered by sample."""
+        values = np.asarray(values, dtype=float)
+        rows = len(values)
+
+        def texts(cells: Any) -> np.ndarray:
+            return np.array([""] * rows if cells is None else [cell or "" for cell in cells], dtype=object)
+
+        names = texts(map(str, range(1, rows + 1)) if samples is None else samples)
+        days = np.array([None] * rows if first_seen is None else first_seen, dtype="datetime64[D]")
+        described = [names, texts(labels), texts(families), days, texts(split)]
+        if time is None:
+            return cls(source, tuple(features), values, *described)
+        numbers: dict[str, int] = {}
+        owner = np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=int)
+        time = np.asarray(time, dtype=float)
+        order = np.lexsort((time, owner))
+        bounds = np.searchsorted(owner[order], np.arange(len(numbers) + 1))
+        names, labels, families, days, split = (column[order[bounds[:-1]]] for column in described)
+        return cls(
+            source, tuple(features), values[order], names, labels, families, days, split, time[order], bounds
+        )
+
+    @property
+    def kind(self) -> str:
+        return "sample" if self.time is None else "counter"
+
+    @property
+    def is_ransomware(self) -> np.ndarray:
+        return self.labels == RANSOMWARE
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.features)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, chosen: Any) -> "Table":
+        """Some of the samples, by positions, mask or slice."""
+        index = np.atleast_1d(np.arange(len(self))[chosen])
+        described = ("samples", "labels", "families", "first_seen", "split")
+        part = replace(self, **{name: getattr(self, name)[index] for name in described})
+        if self.time is None or self.bounds is None:
+            return replace(part, values=self.values[index])
+        lengths = np.diff(self.bounds)[index]
+        bounds = np.concatenate([[0], np.cumsum(lengths)])
+        rows = np.arange(bounds[-1]) + np.repeat(self.bounds[index] - bounds[:-1], lengths)
+        return replace(part, values=self.values[rows], time=self.time[rows], bounds=bounds)
+
+    def traces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each sample's times, and its readings by events."""
+        assert self.time is not None and self.bounds is not None, "only a counter table has traces"
+        for start, end in pairwise(self.bounds):
+            yield self.time[start:end], self.values[start:end]
+
+    def with_features(self, names: Sequence[str]) -> "Table":
+        """These columns in this order. One that the table lacks is all NaN."""
+        positions = np.array(self.positions(names), dtype=int)
+        values = self.values[:, positions]
+        values[:, positions < 0] = np.nan
+        return replace(self, features=tuple(names), values=values)
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """Each name's column, or -1. Letter case counts only between names that differ in nothing else."""
+        exact = {name: index for index, name in enumerate(self.features)}
+        wanted = set(names)
+        folded = {name.casefold(): index for name, index in exact.items() if name not in wanted}
+        return [exact[name] if name in exact else folded.pop(name.casefold(), -1) for name in names]
