@@ -19,7 +19,7 @@ _ESCAPES = str.maketrans("(){},\0", "      ", "^`\"'@")
 
 
 def plain(command: str) -> str:
-    """The line in lower case, without quotes and escapes, and with PowerShell's encoded script spelled out."""
+    """The line in lower case, without quotes and escapes, and with any encoded script spelled out."""
     if encoded := _ENCODED.search(command):
         digits = encoded[1][: -1 if len(encoded[1]) % 4 == 1 else None]
         command += " ; " + base64.b64decode(digits + "==").decode("utf-16-le", "replace")

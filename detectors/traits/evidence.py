@@ -32,10 +32,20 @@ def called(behaviour: Behaviour, pattern: str) -> Evidence:
     return [name for name in hooked if behaviour.api_calls[name] > 0]
 
 
+def at_least(count: int, seen: Evidence) -> Evidence:
+    return [] if seen and len(set(seen)) < count else seen
+
+
+def placed_files(behaviour: Behaviour) -> Evidence:
+    """Files written, or moved to where they now are."""
+    renamed = behaviour.files_renamed
+    return either(behaviour.files_written, None if renamed is None else [new for _, new in renamed])
+
+
 def changed_files(behaviour: Behaviour) -> Evidence:
     renamed = behaviour.files_renamed
-    both_names = None if renamed is None else [name for pair in renamed for name in pair]
-    return either(behaviour.files_written, behaviour.files_deleted, both_names)
+    moved_away = None if renamed is None else [old for old, _ in renamed]
+    return either(placed_files(behaviour), behaviour.files_deleted, moved_away)
 
 
 def shortened(text: str) -> str:

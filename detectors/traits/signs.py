@@ -2,13 +2,14 @@
 
 from detectors.behaviour import Behaviour
 from detectors.traits.command_lines import Runs, plain
-from detectors.traits.evidence import Evidence, called, either, matching, passing, shortened
+from detectors.traits.evidence import Evidence, called, either, matching, passing, placed_files, shortened
 
 RAW_DISK = (
     r"^(?:\\\\[.?]\\|\\\?\?\\|\\(?=Device\\))(?:GLOBALROOT\\)?"
     r"(?:PhysicalDrive\d+|[A-Z]:|Volume\{[-0-9a-f]+\}|Harddisk\d+Partition\d+"
     r"|(?:Device\\)?Harddisk(?:Volume\d+|\d+\\(?:DR|Partition)\d+))$"
 )
+SERVICE_KEYS = r"\\Services\\[^\\]+\\(?:ImagePath|Parameters\\ServiceDll)$"
 AUTOSTART_KEYS = (
     r"\\CurrentVersion\\(?:Policies\\Explorer\\)?Run(?:Once|OnceEx|Services|ServicesOnce)?(?:\\|$)"
     r"|\\Winlogon\\(?:Shell|Userinit|Notify)\b|\\CurrentVersion\\Windows\\(?:Load|Run|AppInit_DLLs)$"
@@ -50,10 +51,9 @@ def raw_disk_writes(behaviour: Behaviour) -> Evidence:
 
 
 def autostarts(behaviour: Behaviour) -> Evidence:
-    placed = either(behaviour.files_written, [new for _, new in behaviour.files_renamed or ()])
     return either(
         matching(behaviour.registry_written, AUTOSTART_KEYS),
-        matching(placed, r"\\Start Menu\\Programs\\Startup\\(?!desktop\.ini$)."),
+        matching(placed_files(behaviour), r"\\Start Menu\\Programs\\Startup\\(?!desktop\.ini$)."),
         passing(behaviour.commands, Runs("reg", ("add", r"\S*\\currentversion\\run(?:once)?\\?"))),
     )
 
@@ -62,7 +62,7 @@ def _services(behaviour: Behaviour) -> Evidence:
     return either(
         behaviour.services or called(behaviour, "CreateService"),
         called(behaviour, "StartService"),
-        matching(behaviour.registry_written, r"\\Services\\[^\\]+\\(?:ImagePath|Parameters\\ServiceDll)$"),
+        matching(behaviour.registry_written, SERVICE_KEYS),
         passing(
             behaviour.commands,
             Runs("sc", ("create|start",)),

@@ -1,0 +1,104 @@
+"""Rules for the static traits, over a file's facts."""
+
+import re
+from collections.abc import Collection
+
+from detectors.traits.evidence import Evidence, either
+from detectors.traits.facts import FileFacts
+
+# Bits a byte. Machine code stays near 6.5; compressed or enciphered data is close to 8.
+HIGH_ENTROPY = 7.2
+PACKER_SECTIONS = re.compile(
+    r"\.?(?:upx\d|aspack|adata|mpress\d|petite|pec\d|pecompact|nsp\d|themida|winlice|vmp\d|enigma\d"
+    r"|fsg!|mew|yp|rlpack|upack|kkrunchy)",
+    re.IGNORECASE,
+)
+# Pictures and sound are compressed as a matter of course.
+MEDIA = {"RT_ICON", "RT_BITMAP", "RT_CURSOR", "RT_ANICURSOR", "RT_ANIICON", "RT_FONT"}
+TLSH_DIGEST = re.compile(r"(?:T1)?[0-9A-F]{70}")
+TLSH_NEAR = 50
+
+
+def file_extensions(facts: FileFacts) -> Evidence:
+    return facts.matches.get("extensions")
+
+
+def file_names(facts: FileFacts) -> Evidence:
+    return facts.matches.get("names")
+
+
+def cryptors(facts: FileFacts) -> Evidence:
+    return facts.matches.get("cryptors")
+
+
+def embedded_scripts(facts: FileFacts) -> Evidence:
+    return facts.matches.get("scripts")
+
+
+def pe_header(facts: FileFacts) -> Evidence:
+    if facts.sections is None:
+        return None
+    found = []
+    for index, section in enumerate(facts.sections):
+        if section.executable and section.writable:
+            found.append(f"section {section.name} is writable code")
+        if index == facts.entry_section and section.executable is False:
+            found.append(f"starts in {section.name}, which is not code")
+        if not re.fullmatch(r"[ -~]+", section.name):
+            found.append(f"section {index} has no readable name")
+    if facts.entry_section == -1:
+        found.append("starts outside every section")
+    if facts.imports is not None and facts.imports < 10:
+        found.append(f"imports only {facts.imports} functions")
+    if facts.wrong_checksum:
+        found.append("the header's checksum is wrong")
+    return found
+
+
+def embedded_resources(facts: FileFacts) -> Evidence:
+    if facts.resources is None:
+        return None
+    return [
+        f"{resource.type} of {resource.size} bytes is {'a program' if resource.is_program else 'opaque'}"
+        for resource in facts.resources
+        if resource.is_program
+        or (resource.type not in MEDIA and resource.size >= 4096 and (resource.entropy or 0) >= HIGH_ENTROPY)
+    ]
+
+
+def packers(facts: FileFacts) -> Evidence:
+    if facts.sections is None:
+        return None
+    named = [f"section {s.name}" for s in facts.sections if PACKER_SECTIONS.fullmatch(s.name)]
+    hollow = [
+        f"code section {s.name} is empty on disk"
+        for s in facts.sections
+        if s.executable and s.size == 0 < s.virtual_size and s.name != ".textbss"  # MSVC's debug builds
+    ]
+    return either(facts.matches.get("packers"), named, hollow)
+
+
+def entropy(facts: FileFacts) -> Evidence:
+    parts = [(f"section {s.name}", s.entropy) for s in facts.sections or () if s.size >= 1024]
+    if facts.entropy is not None:
+        parts.append(("the file", facts.entropy))
+    elif facts.sections is None:
+        return None
+    return [f"{part} has {bits:.2f} bits a byte" for part, bits in parts if bits >= HIGH_ENTROPY]
+
+
+def pe_signature(facts: FileFacts) -> Evidence:
+    if facts.signature is None:
+        return None
+    return {"none": ["not signed"], "broken": ["the signature does not verify"]}.get(facts.signature, [])
+
+
+def fuzzy_hash(facts: FileFacts, known: Collection[str]) -> Evidence:
+    if not known or not facts.tlsh or not TLSH_DIGEST.fullmatch(facts.tlsh):
+        return None
+    import tlsh
+
+    # A sample's own digest on the list would only repeat its label.
+    others = (other for other in known if other[-70:] != facts.tlsh[-70:])
+    distances = sorted((tlsh.diff(facts.tlsh, other), other) for other in others)
+    return [f"distance {distance} from {other}" for distance, other in distances if distance <= TLSH_NEAR]
