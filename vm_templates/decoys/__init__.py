@@ -24,7 +24,7 @@ _TYPES: dict[str, tuple[int, Callable[[Random, int], bytes]]] = {
     "mp3": (4, media.mp3),
 }
 # Large files are few, and stand at fixed places so that a small set has them and a huge one stays small.
-_LARGE = {60: ("jpg", 1_500_000), 140: ("mp3", 4_000_000), 220: ("pdf", 2_200_000), 280: ("zip", 600_000)}
+_LARGE = {60: ("jpg", 2_400_000), 140: ("mp3", 4_000_000), 220: ("pdf", 3_000_000), 280: ("zip", 900_000)}
 _LARGE_EVERY = 2500
 _TINY_EVERY = 20
 _NEWEST = datetime(2025, 12, 19, tzinfo=UTC)

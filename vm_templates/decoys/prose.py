@@ -3,25 +3,28 @@
 from random import Random
 
 _WHO = [
-    "The board", "Our supplier", "The finance team", "The landlord", "Head office", "The auditor", "The bank",
-    "The client", "The insurer", "Each department", "The contractor", "The committee", "Purchasing",
+    "The board", "Our supplier", "The finance team", "The landlord", "Head office", "The auditor",
+    "The bank", "The client", "The insurer", "Each department", "The contractor", "The committee",
+    "Purchasing",
 ]  # fmt: skip
 _DID = [
-    "approved", "will review", "has queried", "asked for", "signed off", "postponed", "must confirm", "sent back",
-    "is preparing", "objected to", "has paid", "expects", "withdrew", "agreed to extend", "could not find",
+    "approved", "will review", "has queried", "asked for", "signed off", "postponed", "must confirm",
+    "sent back", "is preparing", "objected to", "has paid", "expects", "withdrew", "agreed to extend",
+    "could not find",
 ]  # fmt: skip
 _WHAT = [
-    "the revised budget", "a second quotation", "last year's accounts", "the maintenance contract", "the deposit",
-    "our travel claims", "the delivery schedule", "an updated forecast", "the pension statement", "the lease",
-    "two open invoices", "the stock count", "a written warranty", "the training plan", "the tax return",
+    "the revised budget", "a second quotation", "last year's accounts", "the maintenance contract",
+    "the deposit", "our travel claims", "the delivery schedule", "an updated forecast",
+    "the pension statement", "the lease", "two open invoices", "the stock count", "a written warranty",
+    "the training plan", "the tax return",
 ]  # fmt: skip
 _WHEN = [
     "before the quarter ends", "at Monday's meeting", "in March", "after the audit", "within thirty days",
     "by Friday", "once prices are known", "earlier than planned", "in October", "without further comment",
 ]  # fmt: skip
 _ITEMS = [
-    "Rent", "Software", "Fuel", "Postage", "Catering", "Repairs", "Insurance", "Hotel", "Printing", "Telephone",
-    "Consulting", "Electricity", "Furniture", "Freight",
+    "Rent", "Software", "Fuel", "Postage", "Catering", "Repairs", "Insurance", "Hotel", "Printing",
+    "Telephone", "Consulting", "Electricity", "Furniture", "Freight",
 ]  # fmt: skip
 HEADINGS = ("Date", "Reference", "Item", "Quantity", "Amount")
 
