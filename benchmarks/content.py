@@ -9,6 +9,9 @@ from benchmarks import content_changes as changes
 from vm_templates.decoys import generate
 from workers.analysis.content import Content, compare, opaque
 
+OPAQUE = {"whole", "ECB", "PEM", "then zip", "AES zip"}
+NEEDS_THE_ORIGINAL = {*changes.OTHER, "appended to", "prepended to", "signed"}
+
 
 def cases(decoy, rng):
     """(group, change, the changed bytes, the kinds that are right for the whole file)"""
@@ -18,7 +21,7 @@ def cases(decoy, rng):
     for name, change in changes.PRESERVED.items():
         packed = change(original)
         yield "preserved", name, packed, {"preserved"}
-        if name in changes.PACKED and not name.endswith("pended to"):
+        if name in changes.PACKED and name not in NEEDS_THE_ORIGINAL:
             yield "cut short", name, packed[: rng.randrange(len(packed))], {"preserved", "other"}
     for name, change in (changes.OTHER | changes.RESAVED[decoy.path.rpartition(".")[2]]).items():
         yield "other", name, change(original), {"intact", "preserved", "other"}
@@ -32,11 +35,8 @@ def accuracy(decoys):
             if len(data) > changes.BLOCK and name != "brotli":
                 kind = compare(decoy.content, changes.in_pieces(decoy.content, data)).kind
                 results["pieces"] = (kind == "cipher") == (group == "cipher")
-            if name in ("whole", "ECB", "PEM", "then zip") or (
-                group != "cipher" and name not in changes.OTHER
-            ):
-                if not name.endswith("pended to") and name != "signed":
-                    results["opaque"] = opaque(Content.of(data)) == (group == "cipher")
+            if name in OPAQUE or (group != "cipher" and name not in NEEDS_THE_ORIGINAL):
+                results["opaque"] = opaque(Content.of(data)) == (group == "cipher")
             for view, correct in results.items():
                 tried[group, view] += 1
                 wrong[group, view, name, decoy.path.rpartition(".")[2]] += not correct

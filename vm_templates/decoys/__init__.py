@@ -42,7 +42,7 @@ def generate(count: int, seed: int) -> Iterator[Decoy]:
     """Yield `count` decoys, no two alike in name or content."""
     rng = Random(f"decoys {seed}")
     names = Names(rng, count)
-    seen = set()
+    seen: set[bytes] = set()
     while len(seen) < count:
         extension, size = _plan(rng, len(seen))
         content = _TYPES[extension][1](rng, size)

@@ -21,7 +21,7 @@ _SHORTEST_OPAQUE = 48  # keys, digests and identifiers are shorter
 
 @dataclass(frozen=True)
 class Content:
-    """A file of `size` bytes: all of it in one (offset, bytes) piece, or its start and some changed blocks."""
+    """A file of `size` bytes: one (offset, bytes) piece with all of it, or its start and changed blocks."""
 
     size: int
     pieces: tuple[tuple[int, bytes], ...]
@@ -32,23 +32,21 @@ class Content:
 
     @cached_property
     def _ordered(self) -> list[tuple[int, bytes]]:
-        """The pieces in order, without any that overlap an earlier one."""
-        ordered, end = [], 0
+        """The pieces in order, neighbours joined, without any that overlap an earlier one."""
+        runs: list[tuple[int, list[bytes]]] = []
+        end = 0
         for at, piece in sorted(self.pieces):
-            if at >= end and piece:
-                ordered.append((at, piece))
+            if at >= end:
+                if at > end or not runs:
+                    runs.append((at, []))
+                runs[-1][1].append(piece)
                 end = at + len(piece)
-        return ordered
+        return [(at, b"".join(run)) for at, run in runs]
 
     @cached_property
     def _head(self) -> bytes:
         """The bytes up to the first gap."""
-        pieces, end = [], 0
-        for at, piece in self._ordered:
-            if at == end:
-                pieces.append(piece)
-                end += len(piece)
-        return b"".join(pieces)
+        return dict(self._ordered).get(0, b"")
 
     @property
     def _whole(self) -> bool:
@@ -124,7 +122,7 @@ def _patched(layer: Layer, difference: Difference, growth: int) -> bool:
 
 
 def _mostly(layer: Layer, cipher: list[bytes]) -> bool:
-    return 2 * sum(map(len, cipher)) > sum(map(len, layer.parts))
+    return layer.state is not State.UNDIVIDED and 2 * sum(map(len, cipher)) > sum(map(len, layer.parts))
 
 
 def _contains(found: Content, original: bytes) -> bool:

@@ -76,9 +76,10 @@ class Difference:
         overlap = len(self._before)
         changed = self._before != self._after[:overlap]
         kept = overlap - int(np.count_nonzero(changed))
-        self.in_place = kept / max(overlap, 1)
-        """The share of the compared bytes that stand where they stood."""
-        if self.in_place > _CHANCE:
+        first = changed[: len(pieces[0][1]) if pieces else 0]
+        self.in_place = 1 - int(np.count_nonzero(first)) / max(len(first), 1)
+        """The share of the first piece's bytes that stand where they stood."""
+        if kept > _CHANCE * overlap:
             self._new[:overlap] = changed
         else:
             kept = 0
@@ -107,7 +108,8 @@ class Difference:
         """Mark blocks of the original that stand elsewhere now. A sample tells whether to look for them."""
         first, last = self._new[: len(found)], self._new[WORD - 1 :]
         loose = np.flatnonzero(first & last)
-        if not len(loose) or not original.blocks.has(found[loose[(_PROBES * len(loose)).astype(int)]]).any():
+        probes = found[loose[(_PROBES * len(loose)).astype(int)] if len(loose) > len(_PROBES) else loose]
+        if not original.blocks.has(np.sort(probes[probes != 0])).any():  # zeros are no sign of a move
             return False
         moved = original.blocks.places(found)
         # The gaps between blocks are new, unless so short that they are just the ends of two broken blocks.

@@ -49,7 +49,9 @@ def random_share(data: bytes) -> float:
     places = places[_look_random(values[places])]
     if not len(places):
         return 0.0
-    pooled = values[np.unique(places) if len(data) < count * width else places.ravel()]
+    pool = np.zeros(len(data), bool)  # windows may overlap
+    pool[places] = True
+    pooled = values[pool]
     even = _is_even(pooled) and _is_even(pooled[_LAG:] - pooled[:-_LAG])
     return len(places) / count if even else 0.0
 

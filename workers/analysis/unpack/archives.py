@@ -13,8 +13,9 @@ _MEMBER_SIGNATURE = b"PK\x03\x04"
 _AFTER_MEMBER = re.compile(rb"PK\x03\x04|PK\x01\x02")
 _ENCRYPTED, _SIZES_FOLLOW = 1, 8
 _STORED, _LZMA = 0, 14
-_DECODERS = {8: streams.DEFLATE, 12: streams.BZIP2, 95: streams.LZMA}
+_DECODERS = {8: streams.DEFLATE, 12: streams.BZIP2, 95: streams.XZ}
 _SIZE_ELSEWHERE = 0xFFFFFFFF
+_WIDE_SIZES = re.compile(rb"\x01\0\x10\0(.{16})", re.DOTALL)
 _LONGEST_DESCRIPTOR = 24
 
 
@@ -27,10 +28,12 @@ def zip_members(data: bytes, budget: Budget) -> Layer:
             break
         flags, method, crc, packed, size, name, extra = _MEMBER.unpack_from(data, at)
         start = at + _MEMBER.size + name + extra
+        if packed == _SIZE_ELSEWHERE and (wide := _WIDE_SIZES.search(data, start - extra, start)):
+            size, packed = struct.unpack("<QQ", wide[1])
         sized = not flags & _SIZES_FOLLOW and 0 < packed < _SIZE_ELSEWHERE
-        at = start + packed if sized else _unsized_end(data, start, budget)
-        if flags & _ENCRYPTED and data.find(b"\0", start - extra - name, start - extra) < 0:
-            sealed = sealed or name < 512
+        at = start + packed if sized else _unsized_end(data, start, flags, budget)
+        if flags & _ENCRYPTED:
+            sealed = True
         elif (part := _zip_member(method, data[start:at], size, budget)) is not None:
             parts.append(part)
             if sized and at <= len(data) and budget.room > 0 and zlib.crc32(part) != crc:
@@ -42,9 +45,9 @@ def zip_members(data: bytes, budget: Budget) -> Layer:
     return Layer(State.SEALED if sealed else state, parts)
 
 
-def _unsized_end(data: bytes, start: int, budget: Budget) -> int:
+def _unsized_end(data: bytes, start: int, flags: int, budget: Budget) -> int:
     """Where a member ends whose header gives no size: it is empty, streamed or still being written."""
-    if _AFTER_MEMBER.match(data, start):
+    if not flags & _SIZES_FOLLOW and _AFTER_MEMBER.match(data, start):
         return start
     end = start
     while (end := data.find(b"PK\x07\x08", end)) >= 0 and budget.step():

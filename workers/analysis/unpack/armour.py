@@ -8,9 +8,8 @@ from workers.analysis.unpack.layer import Budget, Layer, State
 _LINE = 40  # no encoder wraps shorter, and no word is as long
 _SHORTEST = 80
 _DIGIT = rb"[A-Za-z0-9+/_-]"
-_RUN = re.compile(
-    rb"%b{%d,}+(?:\r?\n%b{%d,}+)*+(?:\r?\n[A-Za-z0-9+/_]%b*+)?" % (*[_DIGIT, _LINE] * 2, _DIGIT)
-)
+_FULL_LINE = rb"%b{%d,}+" % (_DIGIT, _LINE)
+_RUN = re.compile(rb"(?<!%b)%b(?:\r?\n%b)*+(?:\r?\n(?!---)%b++)?" % (_DIGIT, _FULL_LINE, _FULL_LINE, _DIGIT))
 _IS_DIGIT = bytes(bool(re.match(_DIGIT, bytes([value]))) for value in range(256))
 _HEX = re.compile(rb"[0-9A-Fa-f]{%d,}" % _LINE)
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -18,7 +17,7 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 def armoured(data: bytes, budget: Budget) -> Layer | None:
     """None unless a good part of the file is armour."""
-    if b"\1" * _LINE not in data[:8192].translate(_IS_DIGIT):
+    if budget.room <= 0 or b"\1" * _LINE not in data[:8192].translate(_IS_DIGIT):
         return None
     runs = []
     for run in _RUN.finditer(data):

@@ -13,7 +13,7 @@ _JPEG_BETWEEN_SCANS = b"\xc4\xd9\xda\xdb\xdd"
 _MPEG1_RATES = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG2_RATES = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
 _PDF_STREAM = re.compile(rb"stream\r?\n")
-_PDF_FILTER = re.compile(rb"/Filter\s*\[?\s*/(\w+)")
+_PDF_FILTER = re.compile(rb"/Filter[\s\[]*+/(\w+)")
 _PDF_NOISE = 200  # bytes outside streams; identifiers and UTF-16 strings stay below it
 
 
@@ -36,11 +36,13 @@ def jpeg(data: bytes, budget: Budget) -> Layer:
 
 
 def png(data: bytes, budget: Budget) -> Layer:
-    at = 8
+    at, pixels = 8, []
     while at + 8 <= len(data) and budget.step():
         kind, end = data[at + 4 : at + 8], at + 12 + int.from_bytes(data[at : at + 4])
         if not kind.isalpha():
             return Layer(State.BROKEN)
+        if kind == b"IDAT":
+            pixels.append(data[at + 8 : end - 4])
         if end > len(data):
             break
         if zlib.crc32(data[at + 4 : end - 4]) != int.from_bytes(data[end - 4 : end]):
@@ -48,7 +50,9 @@ def png(data: bytes, budget: Budget) -> Layer:
         if kind == b"IEND":
             return Layer(ending(data, end))
         at = end
-    return Layer(State.RAGGED)
+    # The last chunk has no checksum to go by.
+    state, _, _ = streams.decode(streams.ZLIB, b"".join(pixels), 0, budget)
+    return Layer(State.BROKEN if state is State.BROKEN else State.RAGGED)
 
 
 def mp3(data: bytes, budget: Budget) -> Layer:

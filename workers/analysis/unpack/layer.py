@@ -15,6 +15,8 @@ class State(Enum):
     """Whole and well formed, in a format where a little damage can pass unnoticed."""
     RAGGED = auto()
     """Well formed as far as it goes, but cut short or followed by something else."""
+    UNDIVIDED = auto()
+    """Holds files that run together. One can be found among them, but they can't be judged as one."""
     SEALED = auto()
     """Says itself that it is encrypted."""
     BROKEN = auto()
@@ -35,9 +37,9 @@ class Budget:
         self._steps = min(1000 + packed // 16, _MOST_STEPS)
 
     def step(self) -> bool:
-        """Pay for one member or stream. False once the budget is spent."""
+        """Pay for one member or stream. False once the steps are spent."""
         self._steps -= 1
-        return self._steps > 0 and self.room > 0
+        return self._steps > 0
 
     def take(self, output: bytes) -> bytes:
         self.room -= len(output)

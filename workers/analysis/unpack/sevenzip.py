@@ -7,6 +7,7 @@ import zlib
 from dataclasses import dataclass, field
 from functools import partial
 
+from workers.analysis.randomness import random_share
 from workers.analysis.unpack import streams
 from workers.analysis.unpack.layer import Budget, Layer, State
 
@@ -84,12 +85,12 @@ class _Header(io.BytesIO):
 
 def members(data: bytes, budget: Budget) -> Layer:
     if len(data) < _START or not any(data[8:_START]):  # filled in last, so the archive is unfinished
-        return Layer(State.RAGGED)
+        return _without_header(data[_START:], budget)
     start_crc, offset, size, crc = struct.unpack_from("<IQQI", data, 8)
     if zlib.crc32(data[12:_START]) != start_crc:
         return Layer(State.BROKEN)
     if _START + offset + size > len(data):
-        return Layer(State.RAGGED)
+        return _without_header(data[_START:], budget)
     header = _Header(data[_START + offset :][:size])
     if zlib.crc32(header.getvalue()) != crc:
         return Layer(State.BROKEN)
@@ -102,6 +103,23 @@ def members(data: bytes, budget: Budget) -> Layer:
         return Layer(State.SEALED)
     except _Unreadable:
         return Layer(State.RAGGED)
+
+
+def _without_header(body: bytes, budget: Budget) -> Layer:
+    """The header stands last. Without it, the start of the packed data shows what it is."""
+    if body.startswith(b"\0"):  # LZMA or PPMd, whose settings are in the header
+        return Layer(State.RAGGED)
+    for decoder in (_lzma2(budget.room), streams.DEFLATE):
+        state, output, _ = streams.decode(decoder, body, 0, budget)
+        if state is State.RAGGED or (state is State.PROVEN and len(output) > _START):
+            return Layer(State.UNDIVIDED, [output])
+    # Stored members follow each other with nothing to part them, but start with a plain header.
+    return Layer(State.RAGGED, [body] if random_share(body[:32]) else [])
+
+
+def _lzma2(size: int) -> streams.Decoder:
+    filters = [{"id": lzma.FILTER_LZMA2, "dict_size": min(max(size, 4096), streams.LZMA_MEMORY)}]
+    return partial(lzma.LZMADecompressor, lzma.FORMAT_RAW, filters=filters)
 
 
 def _unpack(header: _Header, data: bytes, budget: Budget) -> list[bytes]:
@@ -148,7 +166,5 @@ def _decode(folder: _Folder, body: bytes, budget: Budget) -> bytes:
     if method == _LZMA:
         decoder, body = streams.LZMA, settings + folder.size.to_bytes(8, "little") + body
     elif method == _LZMA2:
-        window = min(max(folder.size, 4096), streams.LZMA_MEMORY)
-        filters = [{"id": lzma.FILTER_LZMA2, "dict_size": window}]
-        decoder = partial(lzma.LZMADecompressor, lzma.FORMAT_RAW, filters=filters)
+        decoder = _lzma2(min(folder.size, budget.room))
     return streams.decode(decoder, body, 0, budget)[1] if decoder else b""

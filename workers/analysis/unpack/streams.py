@@ -22,7 +22,8 @@ _LONGEST_DEFLATE_HEADER = 90
 DEFLATE: Decoder = partial(zlib.decompressobj, -zlib.MAX_WBITS)
 ZLIB: Decoder = partial(zlib.decompressobj, zlib.MAX_WBITS | 32)  # reads gzip too
 BZIP2: Decoder = bz2.BZ2Decompressor
-LZMA: Decoder = partial(lzma.LZMADecompressor, memlimit=LZMA_MEMORY)  # reads xz too
+XZ: Decoder = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, LZMA_MEMORY)
+LZMA: Decoder = partial(lzma.LZMADecompressor, lzma.FORMAT_ALONE, LZMA_MEMORY)
 LZ4: Decoder = lz4.frame.LZ4FrameDecompressor
 
 
@@ -57,7 +58,7 @@ def zstd(data: bytes, budget: Budget) -> Layer:
     reader = zstandard.ZstdDecompressor().stream_reader(data)
     output = []
     try:
-        while budget.step() and (chunk := reader.read(min(budget.room, 1 << 20))):
+        while budget.room > 0 and budget.step() and (chunk := reader.read(min(budget.room, 1 << 20))):
             output.append(budget.take(chunk))
     except zstandard.ZstdError:
         return Layer(State.BROKEN, [b"".join(output)])
@@ -65,10 +66,11 @@ def zstd(data: bytes, budget: Budget) -> Layer:
 
 
 def unsigned(data: bytes, budget: Budget) -> Layer:
-    """Raw deflate and Brotli have no signature. Noise can start like either, so all of it must decode."""
-    state, output, end = decode(DEFLATE, data, 0, budget)
-    if state is not State.BROKEN and end == len(data) and (output or end < _LONGEST_DEFLATE_HEADER):
-        return Layer(state, [output])
+    """Raw deflate, Brotli and rarer zlib have no clear signature, so all of the data must decode."""
+    for decoder in (DEFLATE, ZLIB):
+        state, output, end = decode(decoder, data, 0, budget)
+        if state is not State.BROKEN and end == len(data) and (output or end < _LONGEST_DEFLATE_HEADER):
+            return Layer(state, [output])
     stream = brotli.Decompressor()
     try:
         output = budget.take(stream.process(data, output_buffer_limit=max(budget.room, 1)))
