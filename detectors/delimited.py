@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -69,7 +69,7 @@ class Sheet:
         cells = self.columns[self.position(column)]
         if isinstance(cells, np.ndarray):
             return ["" if cell != cell else str(cell) for cell in cells.tolist()]
-        return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
+        return list(map(_unguarded, cells))
 
     def dates(self, column: str | int) -> list[date | None]:
         cells = self.texts(column)
@@ -122,31 +122,41 @@ def read_text(path: Path) -> str:
     return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_sheet(path: Path, expected: Collection[str] = ()) -> Sheet:
+def read_sheet(
+    path: Path,
+    expected: Collection[str] = (),
+    on_bad_row: Callable[[int, str], None] | None = None,
+    *,
+    whole_rows: bool = False,
+) -> Sheet:
     """Read a table whose header names some of the `expected` keys; what stands above it is a title.
 
     With none expected, or none found, the header is the first row of full width.
     The caller checks for the columns that it needs: `"path" in sheet`.
+    A row with too many cells is an error, and so is one with too few under `whole_rows`.
+    If `on_bad_row` is given, it gets the line and the cause instead, and the row is skipped.
     """
     text = read_text(path)
     separator, header_line = _find_header(path, text, expected)
     rows = (row for row in _rows(path, text, separator) if row[0] >= header_line)
     header = next(rows)[1]
+    least = max(index for index, name in enumerate(header, 1) if name) if whole_rows else 0
     lines, body = [], []
     for line, cells in rows:
         if cells == header:  # Files that were joined end to end repeat it.
             continue
-        if any(cells[len(header) :]):
-            raise DataError(
-                f"{path}, line {line}: has {len(cells)} cells, but the header has {len(header)}. "
-                f"Put quotes around any cell that holds {separator!r}."
-            )
+        if any(cells[len(header) :]) or len(cells) < least:
+            advice = "Complete it" if len(cells) < least else f"Quote any cell that holds {separator!r}"
+            cause = f"has {len(cells)} cells, but the header has {len(header)}. {advice}."
+            if on_bad_row is None:
+                raise DataError(f"{path}, line {line}: {cause}")
+            on_bad_row(line, cause)
+            continue
         lines.append(line)
         body.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
     columns = list(zip(*body, strict=True)) or [()] * len(header)
     used = [index for index, name in enumerate(header) if name or any(columns[index])]
-    names = [name[1:] if name[:1] == "'" and _FORMULA.match(name) else name for name in header]
-    return Sheet(path, [names[i] for i in used], [columns[i] for i in used], lines, separator)
+    return Sheet(path, [_unguarded(header[i]) for i in used], [columns[i] for i in used], lines, separator)
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
@@ -197,6 +207,10 @@ def csv_cell(value: object) -> str:
     if value is None or value != value:
         return ""
     return str(value).removesuffix(".0")
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def write_csv(

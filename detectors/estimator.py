@@ -6,7 +6,7 @@ A detector is a dataclass whose fields are its parameters. It reports progress t
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Explanation:
     """Whatever else the detector can say of the sample, as JSON values."""
 
 
+class Watch(NamedTuple):
+    """What a live alarm would have done over one trace."""
+
+    seconds: float
+    """How long the trace was scored for."""
+    alarms: list[float]
+    """Seconds from its first reading to each alarm."""
+
+
 @dataclass(eq=False)
 class Detector:
     """Subclasses write `_fit`, `_predict_proba`, `_explain`, `_get_state` and `_set_state`.
@@ -53,6 +62,8 @@ class Detector:
         """Learn from a `Table`, or from a data frame or array with its labels in `y`."""
         table = self._as_table(X, y)
         require_both_classes(table)
+        if not all(table.labels):
+            raise DataError(f"{table.source}: some samples have no label. Label them, or leave them out.")
         self.features_ = table.features
         self.classes_ = np.array(["other", RANSOMWARE])
         """The columns of `predict_proba`. `_fit` may name others, but ransomware stays last."""
@@ -63,7 +74,11 @@ class Detector:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Samples by `classes_`. A sample that can't be scored gets a row of NaN."""
-        return self._predict_proba(self.align(X))
+        table = self.align(X)
+        probabilities = self._predict_proba(table)
+        if self.kind == "sample":
+            probabilities[np.isnan(table.values).all(axis=1)] = np.nan
+        return probabilities
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each sample's probability of being ransomware."""
@@ -114,6 +129,15 @@ class Detector:
     def absent_features(self, table: Table) -> list[str]:
         positions = table.positions(self.features_)
         return [name for name, position in zip(self.features_, positions, strict=True) if position < 0]
+
+    def absent_means(self, table: Table) -> str:
+        """How `align` reads a column that this table lacks."""
+        return "not observed"
+
+    def require_within(self, **ranges: tuple[float, float]) -> None:
+        for name, (low, high) in ranges.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise DataError(f"{self.name}: the parameter {name} is {value}. Choose from {low} to {high}.")
 
     def get_state(self) -> State:
         shared = {"features": self.features_, "classes": self.classes_.tolist(), "threshold": self.threshold_}
@@ -186,6 +210,10 @@ class CounterDetector(Detector):
         """For each sample, its windows' probabilities in time order. Empty if its trace is too short."""
         return self._score_windows(self.align(table))
 
+    def alarms(self, table: Table) -> list[Watch] | None:
+        """One for each sample, or None from a detector that has no live alarm."""
+        return None
+
     def pool(self, windows: np.ndarray) -> float:
         """One sample's score from those of its windows, of which there is at least one."""
         return float(windows.mean())
@@ -228,4 +256,5 @@ def make_detector(name: str, /, **params: Any) -> Detector:
     detector: Detector = getattr(importlib.import_module(module), class_name)().set_params(**params)
     if detector.recipe not in RECIPES:
         raise DataError(f"There is no recipe {detector.recipe!r}. Choose {' or '.join(RECIPES)}.")
+    detector.require_within(seed=(0, 2**31 - 1))
     return detector

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from detectors.errors import DataError
+
 RANSOMWARE = "ransomware"
 LABELS = ("benign", "malware", RANSOMWARE)
+_PER_SAMPLE = ("samples", "labels", "families", "first_seen", "split")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,11 @@ class Table:
         return self.labels == RANSOMWARE
 
     @property
+    def names(self) -> set[str]:
+        """The sample names that mean something in another table too, as a mere row number does not."""
+        return {name for name in self.samples if not (name.isdecimal() and len(name) < 10)}
+
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.features)
 
@@ -87,8 +95,7 @@ class Table:
     def __getitem__(self, chosen: Any) -> "Table":
         """Some of the samples, by positions, mask or slice."""
         index = np.atleast_1d(np.arange(len(self))[chosen])
-        described = ("samples", "labels", "families", "first_seen", "split")
-        part = replace(self, **{name: getattr(self, name)[index] for name in described})
+        part = replace(self, **{name: getattr(self, name)[index] for name in _PER_SAMPLE})
         if self.time is None or self.bounds is None:
             return replace(part, values=self.values[index])
         lengths = np.diff(self.bounds)[index]
@@ -115,3 +122,18 @@ class Table:
         wanted = set(names)
         folded = {name.casefold(): index for name, index in exact.items() if name not in wanted}
         return [exact[name] if name in exact else folded.pop(name.casefold(), -1) for name in names]
+
+    def updated_with(self, batch: "Table") -> "Table":
+        """This sample table and a newer one, over all their columns. A sample in both keeps its newer row."""
+        shared = set(batch.positions(self.features))
+        if len(shared - {-1}) * 2 < min(len(self.features), len(batch.features)):
+            raise DataError(f"{batch.source}: has too few columns in common with {self.source} to add to it.")
+        features = [*self.features, *(name for i, name in enumerate(batch.features) if i not in shared)]
+        renewed = batch.names
+        older = self[np.array([name not in renewed for name in self.samples])]
+        older = replace(older, split=np.full(len(older), "train" if any(batch.split) else "", dtype=object))
+        parts = older.with_features(features), batch.with_features(features)
+        stacked: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in ("values", *_PER_SAMPLE)
+        }
+        return replace(parts[1], **stacked)

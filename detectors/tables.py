@@ -26,7 +26,7 @@ def read_table(
 
     `labels` is the second file of the API-call paper's layout: one label per row, under `y`.
     """
-    sheet = _read_parquet(path) if _is_parquet(path) else read_sheet(path, DESCRIPTIVE)
+    sheet = _read_parquet(path) if _is_parquet(path) else read_sheet(path, DESCRIPTIVE, whole_rows=True)
     if not len(sheet):
         raise DataError(f"{path}: has a header but no rows.")
     label_column = _read_labels(sheet, labels, labelled)
@@ -39,7 +39,7 @@ def read_table(
         row = int(np.argwhere(np.isinf(numbers))[0, 0])
         raise DataError(f"{sheet.where(row)}: holds an infinite value. Correct it, or leave the cell empty.")
     families = ["" if name in BLANKS else name for name in map(str.casefold, sheet.texts("family"))]
-    split = _words(sheet, "split", SPLIT_WORDS, required=False) if labelled else [""] * len(sheet)
+    split = read_words(sheet, "split", SPLIT_WORDS, required=False) if labelled else [""] * len(sheet)
     _check_agreement(sheet, samples, "label", label_column)
     if kind == "counter":
         _check_agreement(sheet, samples, "family", families)
@@ -59,7 +59,7 @@ def read_table(
 
 
 def write_table(table: Table, path: Path) -> None:
-    """Write Parquet if the name ends in `.parquet`, else CSV. Optional columns that are empty are left out."""
+    """Write Parquet if the name ends in `.parquet`, else CSV. Empty optional columns are left out."""
     described = (table.samples, table.labels, table.families, table.first_seen.astype(object), table.split)
     repeats = 1 if table.bounds is None else np.diff(table.bounds)
     columns: list[tuple[str, Any]] = [
@@ -135,10 +135,10 @@ def _read_labels(sheet: Sheet, path: Path | None, required: bool) -> list[str]:
     words = binary if set(sheet.texts(column)) <= set(binary) else LABEL_WORDS
     if not required:  # Scoring reads no label, so an odd one is merely unknown.
         return [words.get(cell.casefold(), "") for cell in sheet.texts(column)]
-    return _words(sheet, column, words, required=True)
+    return read_words(sheet, column, words, required=True)
 
 
-def _words(sheet: Sheet, column: str, meanings: Mapping[str, str], required: bool) -> list[str]:
+def read_words(sheet: Sheet, column: str, meanings: Mapping[str, str], required: bool) -> list[str]:
     cells = sheet.texts(column)
     if not required and not any(cells):
         return cells

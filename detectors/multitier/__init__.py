@@ -1,0 +1,1 @@
+"""Ransomware, other malware and families told by their traits, after the multi-tier streaming model."""

@@ -1,0 +1,84 @@
+"""From a table to a model with its card."""
+
+import hashlib
+import json
+import logging
+from collections import Counter
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from detectors.errors import DataError
+from detectors.estimator import Detector
+from detectors.evaluation import assess, evaluate
+from detectors.folds import make_folds
+from detectors.models import Model
+from detectors.multitier.detector import MultiTier
+from detectors.table import Table
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    detector: Detector,
+    table: Table,
+    *,
+    updating: Model | None = None,
+    all_rows: bool = False,
+    scored: bool = True,
+) -> Model:
+    """Fit a copy of `detector` to `table`, and to all that the model given as `updating` had learned.
+
+    Rows whose split is `test` are kept out, unless `all_rows`, and give the card its scores. Without such
+    rows the scores are those of `evaluate`; for counters, which are slow to learn, of its first fold alone.
+    """
+    if updating is not None:
+        if not isinstance(updating.detector, MultiTier):
+            raise DataError(f"Only multitier learns in batches. Train {detector.name} on all the data anew.")
+        table = updating.detector.learned_.updated_with(table)
+    held_out = (table.split == "test") & (not all_rows)
+    learned, scores = table[~held_out], None
+    basis = "Not measured: no evaluation was asked for."
+    try:
+        if scored and held_out.any():
+            learned = table[make_folds(table, "given").pairs[0][0]]
+        elif scored:
+            first_folds = 1 if table.kind == "counter" else None
+            scores = evaluate(detector, table, first_folds=first_folds).summary
+            basis = "Models of the same recipe, on samples that they had not seen."
+    except DataError as error:
+        basis, scored = f"Not measured: {error}", False
+    log.info("%s: learning from %d samples", detector.name, len(learned))
+    fitted = detector.clone().fit(learned)
+    if scored and held_out.any():
+        scores, basis = assess(fitted, table[held_out]), "This model, on the table's test rows."
+    card = {
+        "detector": detector.name,
+        "recipe": detector.recipe,
+        "parameters": detector.get_params(),
+        "trapline": version("trapline"),
+        "data": _describe(learned),
+        "features": list(fitted.features_),
+        "classes": fitted.classes_.tolist(),
+        "threshold": float(fitted.threshold_),
+        "findings": fitted.describe(),
+        "scores": scores,
+        "scores_basis": basis,
+        "updates": updating.sha256 if updating else None,
+    }
+    return Model(fitted, card)
+
+
+def _describe(table: Table) -> dict[str, Any]:
+    described = [table.features, *(cells.tolist() for cells in (table.samples, table.labels, table.families))]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    digest.update(np.ascontiguousarray(table.values).data)
+    return {
+        "source": table.source,
+        "sha256": digest.hexdigest(),
+        "samples": len(table),
+        "labels": dict(sorted(Counter(table.labels).items())),
+        "families": dict(sorted(Counter(filter(None, table.families)).items())),
+        "sample_names": sorted(table.names),
+    }

@@ -1,0 +1,176 @@
+"""`trapline evaluate`, `train` and `predict`."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+import click
+
+from detectors.registry import DETECTORS, RECIPES
+from orchestrator import figures
+from orchestrator.errors import BadInput
+
+if TYPE_CHECKING:
+    from detectors.estimator import Detector
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+as_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def _learning_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("name", metavar="DETECTOR", type=click.Choice(list(DETECTORS), case_sensitive=False)),
+        click.argument("data", type=FILE),
+        click.option("--labels", type=FILE, help="Labels under the header `y`, for a table that has none."),
+        click.option("--recipe", type=click.Choice(RECIPES), help="Our best (the default), or the paper's."),
+        click.option("--seed", type=click.IntRange(0, 2**31 - 1), help="For folds and learners. Default: 0."),
+        click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="Set a parameter."),
+        as_json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_learning_options
+@click.option(
+    "--split",
+    type=click.Choice(["auto", "given", "random", "family", "time"]),
+    default="auto",
+    help="Test on the table's own split (auto, if it has one), random folds, unseen families or the newest.",
+)
+@click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
+@click.option("--first-folds", type=click.IntRange(1), metavar="N", help="Stop after N folds.")
+@click.option("--keep-identical", is_flag=True, help="Let identical rows be on both sides, which flatters.")
+@click.option("--compare", is_flag=True, help="Also test the models that the paper compares.")
+@click.option("--protocol", type=click.Choice(["paper"]), help="Also run the paper's own, optimistic, test.")
+@click.option("--predictions", type=FILE, help="Write the out-of-fold predictions here, as CSV.")
+@click.option("--plots", type=click.Path(file_okay=False, path_type=Path), help="Draw plots in this folder.")
+def evaluate(
+    name: str,
+    data: Path,
+    labels: Path | None,
+    recipe: str | None,
+    seed: int | None,
+    params: tuple[str, ...],
+    as_json: bool,
+    protocol: str | None,
+    predictions: Path | None,
+    plots: Path | None,
+    **plan: Any,
+) -> None:
+    """Test DETECTOR (deepware, multitier or apicalls) on samples of DATA that it has not seen."""
+    from detectors import evaluation
+    from detectors.estimator import make_detector
+    from detectors.tables import read_table
+
+    _begin(predictions, inputs=[data, labels])
+    detector = _configured(make_detector(name), params, recipe=recipe, seed=seed)
+    table = read_table(data, kind=detector.kind, labels=labels)
+    result = evaluation.evaluate(detector, table, paper_protocol=protocol == "paper", **plan)
+    _show(result.summary, figures.evaluation_text, as_json)
+    if predictions:
+        result.write_predictions(predictions)
+    if plots:
+        from detectors.plots import write_plots
+
+        write_plots(result, plots)
+
+
+@click.command()
+@_learning_options
+@click.option("--out", type=FILE, help="The model's file. Default: DETECTOR-HASH.model, in this folder.")
+@click.option("--update", type=FILE, metavar="MODEL", help="Add DATA to what a multitier model has learned.")
+@click.option("--all-rows", is_flag=True, help="Learn from the rows whose split is `test` too.")
+@click.option("--no-scores", is_flag=True, help="Skip the evaluation for the model's card.")
+def train(
+    name: str,
+    data: Path,
+    labels: Path | None,
+    recipe: str | None,
+    seed: int | None,
+    params: tuple[str, ...],
+    as_json: bool,
+    out: Path | None,
+    update: Path | None,
+    all_rows: bool,
+    no_scores: bool,
+) -> None:
+    """Train DETECTOR (deepware, multitier or apicalls) on DATA, and save the model."""
+    from detectors import training
+    from detectors.estimator import make_detector
+    from detectors.models import file_name, load_model, save_model
+    from detectors.tables import read_table
+
+    _begin(out, inputs=[data, labels])
+    earlier = load_model(update) if update else None
+    if earlier and earlier.detector.name != name:
+        raise BadInput(f"{update}: is a model of {earlier.detector.name}, not of {name}.")
+    detector = earlier.detector.clone() if earlier else make_detector(name)
+    detector = _configured(detector, params, recipe=recipe, seed=seed)
+    table = read_table(data, kind=detector.kind, labels=labels)
+    model = training.train(detector, table, updating=earlier, all_rows=all_rows, scored=not no_scores)
+    out = out or Path(file_name(model))
+    model = save_model(model, out)
+    _show({"model": str(out), "sha256": model.sha256, "card": model.card}, figures.training_text, as_json)
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=FILE)
+@click.argument("data", type=FILE)
+@click.option("--out", type=FILE, help="Also write the predictions here, as CSV.")
+@click.option("--no-explain", is_flag=True, help="Give the scores alone, which is quicker.")
+@as_json_option
+def predict(model_file: Path, data: Path, out: Path | None, no_explain: bool, as_json: bool) -> None:
+    """Score each sample of DATA with MODEL, and say what drove the score."""
+    from detectors import prediction
+    from detectors.models import load_model
+    from detectors.tables import read_table
+
+    _begin(out, inputs=[model_file, data])
+    model = load_model(model_file)
+    table = read_table(data, kind=model.detector.kind, labelled=False)
+    result = prediction.predict(model, table, explain=not no_explain)
+    _show(result, figures.prediction_text, as_json)
+    if out:
+        prediction.write_predictions(result, out)
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(figures.printable(record.getMessage()), err=True)
+
+
+_PROGRESS = _Progress()
+
+
+def _begin(output: Path | None, inputs: list[Path | None]) -> None:
+    if output and output.resolve() in [path.resolve() for path in inputs if path]:
+        raise BadInput(f"{output}: is also an input, and would be lost. Choose another name for the output.")
+    log = logging.getLogger("detectors")
+    log.setLevel(logging.INFO)
+    log.addHandler(_PROGRESS)
+    log.propagate = False
+
+
+def _configured(detector: "Detector", params: tuple[str, ...], **options: Any) -> "Detector":
+    from pydantic import TypeAdapter, ValidationError
+
+    from detectors.estimator import make_detector
+
+    chosen = {name: value for name, value in options.items() if value is not None}
+    for name, _, text in (param.partition("=") for param in params):
+        try:
+            chosen[name] = TypeAdapter(get_type_hints(type(detector)).get(name, str)).validate_python(text)
+        except ValidationError as error:
+            raise BadInput(f"--param {name}={text}: {error.errors()[0]['msg']}.") from error
+    return make_detector(detector.name, **detector.get_params() | chosen)
+
+
+def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], list[str]], as_json: bool) -> None:
+    click.echo(
+        json.dumps(result, indent=1) if as_json else "\n".join(map(figures.printable, as_text(result)))
+    )
