@@ -15,7 +15,7 @@ PACKER_SECTIONS = re.compile(
 )
 # Pictures and sound are compressed as a matter of course.
 MEDIA = {"RT_ICON", "RT_BITMAP", "RT_CURSOR", "RT_ANICURSOR", "RT_ANIICON", "RT_FONT"}
-TLSH_DIGEST = re.compile(r"(?:T1)?[0-9A-F]{70}")
+TLSH_DIGEST = re.compile(r"\b(?:T1)?[0-9A-F]{70}\b")
 TLSH_NEAR = 50
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from detectors.errors import DataError
+from orchestrator.cli import dataset, detectors
 from orchestrator.errors import BadInput
 
 
@@ -20,3 +21,9 @@ class Trapline(click.Group):
 @click.version_option(package_name="trapline")
 def main() -> None:
     """Run samples in a disposable guest, and say whether and when they began to encrypt."""
+
+
+main.add_command(dataset.dataset)
+main.add_command(detectors.evaluate)
+main.add_command(detectors.train)
+main.add_command(detectors.predict)

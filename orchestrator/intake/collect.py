@@ -1,0 +1,152 @@
+"""From paths and a manifest to candidates, one at a time. Hashing and storing them is the caller's job."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import TypeAdapter
+
+from orchestrator.intake.candidate import Candidate, Limits, Rejected
+from orchestrator.intake.files import File, unreadable, walk
+from orchestrator.intake.formats import archive_format
+from orchestrator.intake.manifest import Row, read_manifest
+from orchestrator.intake.program import pack, parts
+from orchestrator.intake.unpack import Found, too_large, unpack
+from workers import confined
+
+CUSTOMARY_PASSWORD = "infected"
+Outcomes = Iterator[Candidate | Rejected]
+_FINDINGS = TypeAdapter(list[Found])
+
+
+def collect(
+    paths: Iterable[Path],
+    *,
+    manifest: Path | None = None,
+    passwords: Sequence[str] = (),
+    entry: str | None = None,
+    limits: Limits | None = None,
+    scratch: Path | None = None,
+    options: Collection[str] = ("args",),
+) -> Outcomes:
+    """Every sample in the manifest, then in `paths`, or the reason why it is rejected.
+
+    `options` names the manifest columns to pass on. Archives are unpacked under the folder `scratch`.
+    A manifest that can't be read at all raises `DataError` before anything is yielded.
+    """
+    intake = _Intake(passwords, entry, limits or Limits(), scratch)
+    if manifest:
+        for row in read_manifest(manifest, options):
+            if isinstance(row, Rejected):
+                yield _rejected(row.name, row.reason)
+            else:
+                yield from intake.take(row)
+        intake.listed.update(file.identity for file in walk(manifest) if file.identity)
+    for path in paths:
+        yield from intake.take(Row(Path(path)))
+
+
+def _text(name: str) -> str:
+    """Valid Unicode, even for a file name that is not."""
+    return name.encode(errors="replace").decode()
+
+
+def _rejected(name: str, reason: str) -> Rejected:
+    return Rejected(_text(name), _text(reason))
+
+
+def _refuse(row: Row, path: Path, failure: str) -> Rejected:
+    return _rejected(path.name or str(path), f"{row.place}{path}: {failure}")
+
+
+def _accept(row: Row, name: str, path: Path, entry: str | None = None) -> Candidate:
+    return Candidate(_text(name), path, entry, row.label, row.family, row.first_seen, dict(row.options))
+
+
+class _Intake:
+    def __init__(self, passwords: Sequence[str], entry: str | None, limits: Limits, scratch: Path | None):
+        self.passwords, self.entry, self.limits, self.scratch = passwords, entry, limits, scratch
+        self.listed: set[tuple[int, int]] = set()
+        """The manifest and its files, which are not taken again, unlabelled, from a folder."""
+
+    def take(self, row: Row) -> Outcomes:
+        entry = row.entry or self.entry
+        if entry and os.path.isfile(row.path.joinpath(*parts(entry))):  # noqa: PTH113
+            yield from self.folder_as_program(row, entry)
+            return
+        file = None
+        for file in walk(row.path):
+            if row.place and file.identity:
+                self.listed.add(file.identity)
+            elif file.identity in self.listed:
+                continue
+            yield from self.file(row, file, entry)
+        if file is None:
+            yield _refuse(row, row.path, "the folder is empty")
+
+    def file(self, row: Row, file: File, entry: str | None) -> Outcomes:
+        failure = file.failure or (None if file.size else "is empty")
+        try:
+            is_archive = not failure and archive_format(file.path)
+        except OSError as error:
+            failure = unreadable(error)
+        if failure:
+            yield _refuse(row, file.path, failure)
+        elif is_archive:
+            yield from self.archive(row, file, entry)
+        elif row.entry:
+            yield _refuse(row, file.path, f"is not an archive, so it has no entry {entry!r}")
+        else:
+            yield self.whole(row, file)
+
+    def whole(self, row: Row, file: File) -> Candidate | Rejected:
+        failure = too_large(file.size, self.limits.sample_mb)
+        return _refuse(row, file.path, failure) if failure else _accept(row, file.path.name, file.path)
+
+    def archive(self, row: Row, file: File, entry: str | None) -> Outcomes:
+        limits = self.limits
+        passwords = list(dict.fromkeys(filter(None, (row.password, *self.passwords, CUSTOMARY_PASSWORD))))
+        # A repacked program is larger than its files by its list of names.
+        bounds = confined.Bounds(limits.memory_mb, limits.seconds, limits.seconds, 64, limits.sample_mb + 64)
+        with TemporaryDirectory(prefix="intake-", dir=self.scratch) as folder:
+            try:
+                result = confined.call(
+                    unpack, file.path, folder, passwords, entry, limits.model_dump(), bounds=bounds
+                )
+            except confined.ParserFailed as error:
+                yield _refuse(row, file.path, f"can't be unpacked: {error}")
+                return
+            for found in _FINDINGS.validate_python(result):
+                name = parts(found.trail[-1])[-1] if found.trail else file.path.name
+                if found.failure:
+                    where = " > ".join([str(file.path), *found.trail])
+                    yield _rejected(name, f"{row.place}{where}: {found.failure}")
+                elif found.file is None:
+                    yield self.whole(row, file)
+                else:
+                    path = Path(folder, str(found.file))
+                    yield _accept(row, name, path, found.entry)
+                    path.unlink(missing_ok=True)
+
+    def folder_as_program(self, row: Row, entry: str) -> Outcomes:
+        files: dict[Path, str] = {}
+        size = 0
+        for file in walk(row.path):
+            files[file.path] = str(file.path.relative_to(row.path))
+            size += file.size
+            failure = file.failure and f"{files[file.path]}: {file.failure}"
+            if len(files) > self.limits.members:
+                failure = f"holds more files than the limit of {self.limits.members} (members)"
+            if failure := failure or too_large(size, self.limits.sample_mb):
+                yield _refuse(row, row.path, failure)
+                return
+        with TemporaryDirectory(prefix="intake-", dir=self.scratch) as folder:
+            packed = Path(folder, "program")
+            position = list(files).index(row.path.joinpath(*parts(entry)))
+            try:
+                member = pack([(name, path) for path, name in files.items()], position, packed)
+            except OSError as error:
+                yield _refuse(row, row.path, f"can't be packed: {error}")
+                return
+            yield _accept(row, row.path.resolve().name, packed, member)

@@ -1,0 +1,105 @@
+"""The CSV that lists samples with their labels and launch options."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+
+from detectors.delimited import Sheet, column_key, read_sheet
+from detectors.errors import DataError
+from detectors.spellings import BLANKS, Misspelt, read_dates
+from detectors.tables import LABEL_WORDS
+from orchestrator.intake.candidate import Rejected
+from orchestrator.intake.program import parts
+
+COLUMNS = ("path", "label", "family", "first_seen", "password", "entry")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A path to take samples from, and what was declared about them."""
+
+    path: Path
+    place: str = ""
+    """How a message about it begins: `list.csv, line 7: `."""
+    label: str | None = None
+    family: str | None = None
+    first_seen: date | None = None
+    password: str | None = None
+    entry: str | None = None
+    options: dict[str, str] = field(default_factory=dict)
+
+
+def read_manifest(path: Path, options: Collection[str]) -> Iterator[Row | Rejected]:
+    """Each row, or why it is no good. A fault in the file as a whole is a `DataError`."""
+    known = (*COLUMNS, *options)
+    ragged: list[Rejected] = []
+    sheet = read_sheet(
+        path,
+        known,
+        on_bad_row=lambda line, cause: ragged.append(Rejected(path.name, f"{path}, line {line}: {cause}")),
+    )
+    _check_header(sheet, known)
+    if not len(sheet) and not ragged:
+        raise DataError(f"{path}: has a header but no rows.")
+    columns = {key: sheet.texts(key) for key in known}
+    days = _days(columns["first_seen"])
+    for index in range(len(sheet)):
+        cells = {key: column[index] for key, column in columns.items()}
+        yield _row(cells, days[cells["first_seen"]], path, f"{sheet.where(index)}: ")
+    yield from ragged
+
+
+def _check_header(sheet: Sheet, known: Collection[str]) -> None:
+    if "path" not in sheet:
+        raise DataError(
+            f"{sheet.path}: the header has no 'path' column. Add one that names each sample's file."
+        )
+    # Columns of notes are welcome, but a misspelt `label` would lose every label without a word.
+    missing = [key for key in known if key not in sheet]
+    for name in sheet.header:
+        if column_key(name) not in known and (meant := get_close_matches(column_key(name), missing, 1, 0.8)):
+            raise DataError(
+                f"{sheet.path}: the column {name!r} looks like {meant[0]!r}. Fix it, or rename it."
+            )
+
+
+def _days(cells: list[str]) -> dict[str, date | Misspelt | None]:
+    """Each cell's day or fault. A bad cell doesn't spoil the rest, which may still settle 03/04/2024."""
+    days: dict[str, date | Misspelt | None] = {}
+    for cell in dict.fromkeys(cells):
+        try:
+            days |= read_dates([cell])
+        except Misspelt as error:
+            days[cell] = error
+    with suppress(Misspelt):
+        days |= read_dates([cell for cell, day in days.items() if "is not a date" not in str(day)])
+    return days
+
+
+def _row(cells: dict[str, str], day: date | Misspelt | None, manifest: Path, place: str) -> Row | Rejected:
+    if not cells["path"]:
+        return Rejected(manifest.name, f"{place}'path' is empty")
+    name, label = parts(cells["path"])[-1], cells["label"].casefold()
+    if label not in LABEL_WORDS and label not in BLANKS:
+        return Rejected(
+            name, f"{place}the label is {cells['label'][:60]!r}. Write ransomware, malware or benign"
+        )
+    if isinstance(day, Misspelt):
+        return Rejected(name, f"{place}first_seen {day.cell[:60]!r} {day}")
+    path = manifest.parent / cells["path"]
+    if not os.path.lexists(path):
+        path = manifest.parent / cells["path"].replace("\\", "/")
+    return Row(
+        path,
+        place,
+        label=LABEL_WORDS.get(label),
+        family=None if cells["family"].casefold() in BLANKS else cells["family"],
+        first_seen=day,
+        password=cells["password"] or None,
+        entry=cells["entry"] or None,
+        options={key: cell for key, cell in cells.items() if cell and key not in COLUMNS},
+    )
