@@ -55,7 +55,7 @@ def speed(decoys):
 
 
 if __name__ == "__main__":
-    seed, count = (*map(int, sys.argv[1:]), *(2027, 300)[len(sys.argv) - 1 :])
+    seed, count = (*map(int, sys.argv[1:]), *(2028, 300)[len(sys.argv) - 1 :])
     decoys = list(generate(count, seed))
     speed(decoys)
     accuracy([decoy for decoy in decoys if len(decoy.content) < 500_000][:300])

@@ -6,6 +6,7 @@ import shutil
 import tracemalloc
 import zipfile
 import zlib
+from random import Random
 
 import brotli
 import lz4.frame
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 from benchmarks import content_changes as changes
 from benchmarks.content_changes import in_pieces, noise, run_tool, tarred, zipped
-from vm_templates.decoys import generate
+from vm_templates.decoys import generate, media
 from workers.analysis.content import Content, Originals, compare, holds, opaque
 
 DECOYS = {decoy.path: decoy.content for decoy in generate(20, seed=5)}
@@ -144,6 +145,14 @@ def test_saving_again_or_converting_is_other():
             output = change(data)
             assert kind(data, output) == "other" or data in output, (path, name)
             assert compare(data, in_pieces(data, output)).kind != "cipher", (path, name)
+
+
+def test_a_jpeg_saved_again_at_the_very_same_size_is_no_cipher():
+    rng, save = Random(1), changes.picture("JPEG", quality=85)
+    pairs = [(data, save(data)) for data in (media.jpg(rng, 3800) for _ in range(200))]
+    assert {kind(data, again) for data, again in pairs if len(data) == len(again) and data != again} == {
+        "other"
+    }
 
 
 def test_new_line_endings_in_a_binary_file_are_no_cipher():
@@ -291,3 +300,8 @@ def test_nested_packing_preserves_and_no_part_of_it_is_cipher(original, layers, 
 def test_noise_anywhere_in_a_decoy_is_cipher_whatever_is_put_in_front(original, where, size, header):
     damaged = changes.patch(original, int(where * (len(original) - 64)), size)
     assert kind(original, (header and b"#" + header) + damaged) == "cipher"
+
+
+def test_moved_content_is_recognised_at_every_length():
+    data = noise(TINY, 10_000)
+    assert {kind(data[:size], data[37:size]) for size in range(9000, 10_000)} == {"other"}

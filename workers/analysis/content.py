@@ -117,8 +117,11 @@ def _judge(
 
 def _patched(layer: Layer, difference: Difference, growth: int) -> bool:
     """Whether a well-formed file is rather the original overwritten in part than a new saving of it."""
-    longest = {State.PLAUSIBLE: 0, State.RAGGED: _LONGEST_FOOTER}.get(layer.state, -1)
-    return 0 <= growth <= longest and difference.in_place >= 0.25
+    if difference.in_place < 0.25:
+        return False
+    if layer.state is State.PLAUSIBLE:
+        return growth == 0 and not difference.is_scattered()
+    return layer.state is State.RAGGED and 0 <= growth <= _LONGEST_FOOTER
 
 
 def _mostly(layer: Layer, cipher: list[bytes]) -> bool:

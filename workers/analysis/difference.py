@@ -14,7 +14,7 @@ Words = NDArray[np.uint64]
 WORD = 8
 MIX = np.uint64(0x9E3779B97F4A7C15)
 _CHANCE = 0.02  # unrelated bytes agree once in 256 times
-_PROBES = np.sort(np.arange(384) * (5**0.5 - 1) / 2 % 1)  # spread evenly, in step with no stripe
+_PROBES = np.sort(np.random.RandomState(0).random_sample(384))  # even steps would fall in with some stripes
 _LONGEST_HEADER = 2048
 
 
@@ -103,6 +103,10 @@ class Difference:
             has_repeating_key(self._before[: len(after)], after[: len(self._before)])
             for after in (self._after[header:] for header in self._likely_headers())
         )
+
+    def is_scattered(self) -> bool:
+        """Whether some byte changed alone, as when a JPEG is saved again. Ciphers change whole blocks."""
+        return b"\0\0\0\1\0\0\0" in (self._before != self._after[: len(self._before)]).tobytes()
 
     def _mark_moved(self, original: Original, found: Words) -> bool:
         """Mark blocks of the original that stand elsewhere now. A sample tells whether to look for them."""

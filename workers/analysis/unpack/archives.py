@@ -74,7 +74,8 @@ def _zip_directory(data: bytes, at: int, budget: Budget) -> State:
 
 
 def tar_members(data: bytes, budget: Budget) -> Layer:
-    parts, at = [], 0
+    parts: list[bytes] = []
+    at = 0
     while at + tarfile.BLOCKSIZE <= len(data) and budget.step():
         try:
             member = tarfile.TarInfo.frombuf(data[at : at + tarfile.BLOCKSIZE], "latin-1", "strict")
@@ -89,7 +90,8 @@ def tar_members(data: bytes, budget: Budget) -> Layer:
 
 
 def cpio_members(data: bytes, budget: Budget) -> Layer:
-    parts, at = [], 0
+    parts: list[bytes] = []
+    at = 0
     while at + 110 <= len(data) and budget.step():
         header = data[at : at + 110]
         if re.match(rb"07070[12][0-9A-Fa-f]{104}", header):

@@ -77,7 +77,8 @@ def _frame_length(header: bytes) -> int:
 
 
 def pdf(data: bytes, budget: Budget) -> Layer:
-    parts, outside, at = [], [], 0
+    parts: list[bytes] = []
+    outside, at = [], 0
     while stream := _PDF_STREAM.search(data, at):
         if not budget.step():
             return Layer(State.RAGGED, parts)
