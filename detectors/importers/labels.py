@@ -8,8 +8,7 @@ from typing import NamedTuple
 from detectors.delimited import read_sheet
 from detectors.errors import DataError
 from detectors.spellings import BLANKS
-from detectors.tables import DESCRIPTIVE, LABEL_WORDS, SPLIT_WORDS
-from detectors.tables import read_words
+from detectors.tables import DESCRIPTIVE, LABEL_WORDS, SPLIT_WORDS, read_words
 
 NAMING_COLUMNS = ("sample", "path", "file", "name", "sha256", "sha1", "md5")
 

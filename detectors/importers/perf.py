@@ -18,7 +18,7 @@ _EVENT = r"(?P<event>[A-Za-z][\w.:=@-]*(?:/[^/\s]*/\w*)?)"
 _GAP = r" *(?P=mark) *"
 SEPARATED = re.compile(
     rf"(?P<time>\d+[.,]\d+) *(?P<mark>[^\w\s.<]|\t) *(?:{_WHERE.format(gap=_GAP)}{_GAP})?{_VALUE}{_GAP}"
-    rf"(?:[A-Za-z%/]*{_GAP})?{_EVENT}(?:{_GAP}\d+{_GAP}(?P<running>\d+(?:[.,]\d+)?).*|{_GAP}.*)?"
+    rf"[A-Za-z%/]*{_GAP}{_EVENT}(?:{_GAP}\d+{_GAP}(?P<running>\d+(?:[.,]\d+)?).*|{_GAP}.*)?"
 )
 PLAIN = re.compile(
     rf"(?P<time>\d+\.\d{{9}})\s+(?:{_WHERE.format(gap=' +')}\s+)?{_VALUE}\s+"

@@ -15,6 +15,7 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 DEEPWARE_STEP = 0.01
 # Later than a day, a timestamp counts from boot or from 1970.
 LATEST_START = 86_400
+READING = re.compile(r"\d[\d.,eE+\s-]*")
 
 
 def read_trace(path: Path, time_unit: str | None = None, events: list[str] | None = None) -> Measured:
@@ -27,18 +28,22 @@ def read_trace(path: Path, time_unit: str | None = None, events: list[str] | Non
 
 
 def _with_header(sheet: Sheet) -> Sheet:
-    if not all(re.fullmatch(r"\d[\d.,eE+ -]*", name) for name in sheet.header):
+    names = ["timestamp", *(f"e{number}" for number in range(1, len(sheet.header)))]
+    # A spreadsheet pads a title to the table's width, so that it passes for the header.
+    if len(sheet) and not any(sheet.header[1:]) and all(READING.fullmatch(c[0]) for c in sheet.columns):
+        return replace(sheet, header=names)
+    if not all(map(READING.fullmatch, sheet.header)):
         return sheet
     return replace(
         sheet,
-        header=["timestamp", *(f"e{number}" for number in range(1, len(sheet.header)))],
+        header=names,
         columns=[[first, *rest] for first, rest in zip(sheet.header, sheet.columns, strict=True)],
         lines=[sheet.lines[0] - 1 if len(sheet) else 1, *sheet.lines],
     )
 
 
 def _read_columns(path: Path, time_unit: str | None) -> Measured:
-    sheet = _with_header(read_sheet(path, ("timestamp", "time")))
+    sheet = _with_header(read_sheet(path, ("timestamp", "time"), whole_rows=True))
     clocks = [i for i, name in enumerate(sheet.header) if re.match(r"time(stamp)?(\b|_)", column_key(name))]
     # An unnamed column is the row index that pandas and R write.
     events = [i for i, name in enumerate(sheet.header) if i not in clocks and name]

@@ -33,7 +33,10 @@ def _program(word: str) -> str:
 
 def _invocations(command: str, programs: set[str]) -> Iterator[str]:
     """The arguments of each statement that runs one of the programs, itself or through a launcher."""
-    for statement in re.split(r"[&|;\r\n]", plain(command)):
+    # Most lines name none of the programs, and a hostile one can hold thousands of statements.
+    mentions = re.compile(rf"(?:{'|'.join(sorted(programs))})\b").search
+    line = plain(command)
+    for statement in filter(mentions, re.split(r"[&|;\r\n]", line) if mentions(line) else ()):
         words = re.sub(r"(?<=\w)/(?=[a-z]+(?:\s|$))", " /", statement).split()
         if "/?" in words or "-?" in words:
             continue

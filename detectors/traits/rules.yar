@@ -156,6 +156,6 @@ rule target_list : extensions {
 }
 
 rule locked_suffix : extensions {
-    strings: $ = /\.(locked|encrypted|crypted|crypt|locky|cerber|wncry)\x00/ ascii wide nocase
+    strings: $ = /(%s)?\.(locked|encrypted|crypted|crypt|locky|cerber|wncry)/ ascii wide nocase fullword
     condition: any of them
 }

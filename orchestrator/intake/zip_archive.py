@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from pyzipper import zipfile, zipfile_aes
-from stream_unzip._zipcrypto import zipcrypto_decryptor
 
 from orchestrator.intake.archive import WRONG_PASSWORD, Member, cause
 
@@ -16,6 +15,8 @@ class _CompiledZipCrypto(zipfile.CRCZipDecrypter):
     """pyzipper's own cipher is pure Python, and would take minutes over a large sample."""
 
     def __init__(self, zinfo: Any, pwd: bytes, encryption_header: bytes) -> None:
+        from stream_unzip._zipcrypto import zipcrypto_decryptor
+
         self.decrypt = zipcrypto_decryptor(pwd)
         super().__init__(zinfo, pwd, encryption_header)
 

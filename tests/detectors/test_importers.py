@@ -203,6 +203,7 @@ def test_real_perf_output():
     [
         "timestamp,e1,e2\n0,5,6\n0.01,7,8\n",
         "0,5,6\n0.01,7,8\n",
+        "Run 4,,\n,,\n0,5,6\n0.01,7,8\n",
         "Run 4\n\nTimestamp;e1;e2\n0;5;6\n0,01;7;8\n",
         "timestamp,e1,e2\n0,5,6\n10,7,8\n",
         "1700000000.25,5,6\n1700000000.26,7,8\n",
