@@ -18,7 +18,7 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from detectors.errors import DataError
-from detectors.spellings import Misspelt, read_dates, read_numbers
+from detectors.spellings import Misspelt, is_prose, read_dates, read_numbers
 
 MAX_BYTES = 512 << 20
 MAX_TITLE_ROWS = 50
@@ -77,6 +77,10 @@ class Sheet:
             days = read_dates(dict.fromkeys(cells))
         return [days[cell] for cell in cells]
 
+    def holds_prose(self, position: int) -> bool:
+        cells = self.columns[position]
+        return not isinstance(cells, np.ndarray) and not cells[0].isdecimal() and is_prose(set(cells))
+
     def numbers(self, columns: Sequence[str | int]) -> np.ndarray:
         """Rows by columns, with NaN for an empty cell."""
         chosen = [self.columns[self.position(column)] for column in columns]
@@ -116,7 +120,9 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise DataError(f"{path}: holds more than {MAX_BYTES >> 20} MB of text. Split it, or use Parquet.")
     encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-    text = from_bytes(data, cp_isolation=encodings, threshold=1.0, language_threshold=1.0).best()
+    readings = from_bytes(data, cp_isolation=encodings, threshold=np.inf)
+    # The ranking favours what looks like prose, which names need not. Valid UTF-8 is never an accident.
+    text = max(readings, key=lambda each: each.encoding == "utf_8" and b"\0" not in data, default=None)
     if text is None or "\0" in str(text):
         raise DataError(f"{path}: is not text. Save it as CSV in UTF-8.")
     return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -59,17 +59,20 @@ class Detector:
     paper: ClassVar[Paper]
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from a `Table`, or from a data frame or array with its labels in `y`."""
+        """Learn from a `Table`, or a data frame or array with labels in `y`: words, or 1 for ransomware."""
         table = self._as_table(X, y)
         require_both_classes(table)
         if not all(table.labels):
             raise DataError(f"{table.source}: some samples have no label. Label them, or leave them out.")
         self.features_ = table.features
-        self.classes_ = np.array(["other", RANSOMWARE])
+        others = set(table.labels) - {RANSOMWARE}
+        self.classes_ = np.array([others.pop() if len(others) == 1 else "other", RANSOMWARE])
         """The columns of `predict_proba`. `_fit` may name others, but ransomware stays last."""
         self.threshold_ = 0.5
         """A sample whose score reaches this is called ransomware. `_fit` may move it."""
         self._fit(table)
+        if y is not None and (y := np.asarray(y)).dtype.kind in "biuf":
+            self.classes_ = np.array([y[y != 1][0], 1], dtype=y.dtype)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -90,8 +93,9 @@ class Detector:
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class for each row of `predict_proba`, and "" for one that has no score."""
         likeliest_other = self.classes_[probabilities[:, :-1].argmax(axis=1)]
-        called = np.where(probabilities[:, -1] >= self.threshold_, RANSOMWARE, likeliest_other)
-        return np.where(np.isnan(probabilities[:, -1]), "", called)
+        called = np.where(probabilities[:, -1] >= self.threshold_, self.classes_[-1], likeliest_other)
+        unscored = np.isnan(probabilities[:, -1])
+        return np.where(unscored, "", called) if unscored.any() else called
 
     def explain(self, X: Any) -> list[Explanation]:
         return self._explain(self.align(X))

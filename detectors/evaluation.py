@@ -62,6 +62,8 @@ def evaluate(
     plan = make_folds(table, split, folds, detector.seed, keep_identical)
     plan = replace(plan, pairs=plan.pairs[:first_folds])
     outcomes = _out_of_fold(detector, detector.name, table, plan)
+    if plan.split == "family":  # No model can name a family that it never saw.
+        outcomes = [replace(outcome, family=None) for outcome in outcomes]
     summary: dict[str, Any] = {
         "detector": detector.name,
         "recipe": detector.recipe,
@@ -74,6 +76,11 @@ def evaluate(
     summary |= _summarise(table, outcomes, plan.groups) | _breakdown(table, outcomes)
     if unscored := sum(not outcome.called for outcome in outcomes):
         plan.notes.append(f"{unscored} samples could not be scored, and count as not flagged.")
+    if plan.split == "given" and plan.dropped and table.kind == "sample":
+        # Figures that others publish for a table's own split include the repeats.
+        as_given = make_folds(table, "given", keep_identical=True)
+        found = _out_of_fold(detector, f"{detector.name}, with the repeats", table, as_given)
+        summary["with_repeats"] = {"optimistic": True} | _summarise(table, found, plan.groups)
     if compare:
         summary["compare"] = {
             name: _summarise(table, _out_of_fold(rival, name, table, plan), plan.groups)

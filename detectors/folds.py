@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -21,7 +21,9 @@ class Folds:
     """For each fold, the positions of its training samples and of its test samples."""
     groups: np.ndarray
     """Equal for samples that count as one."""
-    notes: list[str] = field(default_factory=list)
+    dropped: int
+    """Training rows that were left out because they repeat a tested sample."""
+    notes: list[str]
 
 
 def make_folds(
@@ -49,7 +51,7 @@ def make_folds(
     if keep_identical:
         notes.append("Identical rows may be on both sides of a fold, so these figures may be too high.")
     _check(table, split, apart)
-    return Folds(split, apart, groups, notes)
+    return Folds(split, apart, groups, dropped, notes)
 
 
 def twin_groups(table: Table) -> np.ndarray:

@@ -45,6 +45,12 @@ def read_numbers(cells: Collection[str], usual_mark: str | None) -> dict[str, fl
     return plain | {cell: value for cell, value in chosen.items() if value is not None}
 
 
+def is_prose(cells: Collection[str]) -> bool:
+    """Whether some cells hold words and none holds a number, as in a column of remarks or hashes."""
+    filled = [cell for cell in cells if cell.lower() not in BLANKS]
+    return bool(filled) and all(re.search(r"[^\W\d]", cell) and _number(cell, ".") is None for cell in filled)
+
+
 def _number(cell: str, mark: str) -> float | None:
     cell = cell.replace("\u2212", "-")
     if cell.lower() in ("true", "false"):

@@ -1,5 +1,6 @@
 """Samples and their measurements in memory: what every detector takes. Needs only NumPy."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -117,11 +118,11 @@ class Table:
         return replace(self, features=tuple(names), values=values)
 
     def positions(self, names: Sequence[str]) -> list[int]:
-        """Each name's column, or -1. Letter case counts only between names that differ in nothing else."""
+        """Each name's column, or -1. Case and word breaks count only between names that differ in no more."""
         exact = {name: index for index, name in enumerate(self.features)}
         wanted = set(names)
-        folded = {name.casefold(): index for name, index in exact.items() if name not in wanted}
-        return [exact[name] if name in exact else folded.pop(name.casefold(), -1) for name in names]
+        folded = {_folded(name): index for name, index in exact.items() if name not in wanted}
+        return [exact[name] if name in exact else folded.pop(_folded(name), -1) for name in names]
 
     def updated_with(self, batch: "Table") -> "Table":
         """This sample table and a newer one, over all their columns. A sample in both keeps its newer row."""
@@ -137,3 +138,8 @@ class Table:
             name: np.concatenate([getattr(part, name) for part in parts]) for name in ("values", *_PER_SAMPLE)
         }
         return replace(parts[1], **stacked)
+
+
+def _folded(name: str) -> str:
+    # A leading underscore is kept: `_exit` and `exit` are different calls.
+    return re.sub(r"(?<=[^\W_])[ _-]+(?=[^\W_])", "", name).casefold()

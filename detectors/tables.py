@@ -1,5 +1,6 @@
 """Sample tables and counter tables as files: CSV, gzipped CSV, Parquet and the API-call paper's layout."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from detectors.spellings import BLANKS
 from detectors.table import LABELS, RANSOMWARE, Table
 
 __all__ = ["Table", "read_table", "write_paper_layout", "write_table"]
+
+log = logging.getLogger(__name__)
 
 DESCRIPTIVE = ("sample", "label", "family", "first_seen", "split")
 LABEL_WORDS = {label: label for label in LABELS} | {"benignware": "benign", "goodware": "benign"}
@@ -173,8 +176,14 @@ def _feature_positions(sheet: Sheet, reserved: tuple[str, ...]) -> list[int]:
     # An unnamed first column is the row index that pandas and R write.
     index = 0 if column_key(sheet.header[0]) in ("", "unnamed:_0") else None
     positions = [i for i, name in enumerate(sheet.header) if column_key(name) not in reserved and i != index]
+    # In a row or two, text is as likely a slip as a remark, and is reported as one.
+    for position in [position for position in positions if len(sheet) > 2 and sheet.holds_prose(position)]:
+        log.warning("%s: column %r holds no numbers, and is ignored.", sheet.path, sheet.header[position])
+        positions.remove(position)
     if not positions:
-        raise DataError(f"{sheet.path}: has no feature columns, only {', '.join(map(repr, sheet.header))}.")
+        raise DataError(
+            f"{sheet.path}: has no columns of numbers, only {', '.join(map(repr, sheet.header[:9]))}."
+        )
     for name, count in Counter(sheet.header[position] for position in positions).items():
         if count > 1 or not name:
             fault = f"{count} columns are named {name!r}" if name else "a column has no name"

@@ -30,29 +30,19 @@ def train(
 ) -> Model:
     """Fit a copy of `detector` to `table`, and to all that the model given as `updating` had learned.
 
-    Rows whose split is `test` are kept out, unless `all_rows`, and give the card its scores. Without such
-    rows the scores are those of `evaluate`; for counters, which are slow to learn, of its first fold alone.
+    Rows whose split is `test` are kept out, unless `all_rows`. The card's scores are those of `evaluate`;
+    for counters, which are slow to learn, of its first fold alone.
     """
     if updating is not None:
         if not isinstance(updating.detector, MultiTier):
             raise DataError(f"Only multitier learns in batches. Train {detector.name} on all the data anew.")
         table = updating.detector.learned_.updated_with(table)
-    held_out = (table.split == "test") & (not all_rows)
-    learned, scores = table[~held_out], None
-    basis = "Not measured: no evaluation was asked for."
-    try:
-        if scored and held_out.any():
-            learned = table[make_folds(table, "given").pairs[0][0]]
-        elif scored:
-            first_folds = 1 if table.kind == "counter" else None
-            scores = evaluate(detector, table, first_folds=first_folds).summary
-            basis = "Models of the same recipe, on samples that they had not seen."
-    except DataError as error:
-        basis, scored = f"Not measured: {error}", False
+    learned = table if all_rows else table[table.split != "test"]
     log.info("%s: learning from %d samples", detector.name, len(learned))
     fitted = detector.clone().fit(learned)
-    if scored and held_out.any():
-        scores, basis = assess(fitted, table[held_out]), "This model, on the table's test rows."
+    scores, basis = None, "Not measured: no evaluation was asked for."
+    if scored:
+        scores, basis = _scores(fitted, table, held_out=len(learned) < len(table))
     card = {
         "detector": detector.name,
         "recipe": detector.recipe,
@@ -68,6 +58,17 @@ def train(
         "updates": updating.sha256 if updating else None,
     }
     return Model(fitted, card)
+
+
+def _scores(fitted: Detector, table: Table, held_out: bool) -> tuple[dict[str, Any] | None, str]:
+    try:
+        if held_out and not make_folds(table, "given").dropped:
+            return assess(fitted, table[table.split == "test"]), "This model, on the table's test rows."
+        split = "given" if "test" in table.split else "random"
+        scores = evaluate(fitted, table, split=split, first_folds=1 if table.kind == "counter" else None)
+    except DataError as error:  # A table that is too small to test on can still be learned from.
+        return None, f"Not measured: {error}"
+    return scores.summary, "Models of the same recipe, on samples that they had not seen."
 
 
 def _describe(table: Table) -> dict[str, Any]:

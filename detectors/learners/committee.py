@@ -13,7 +13,7 @@ from detectors.learners.trees import Trees
 
 KERNEL_MARGIN = 4.0
 """The log-odds that the kernel is taught for a sure case."""
-KERNEL_SHARE, FOREST_SHARE, BOOSTED_SHARE = 0.5, 0.25, 0.25
+KERNEL_SHARE, FOREST_SHARE, BOOSTED_SHARE = 4 / 6, 1 / 6, 1 / 6
 BLOCK = 1024
 
 

@@ -30,7 +30,7 @@ class MultiTier(Detector):
 
     trees: int = 150
     """Tuned: the number of extra trees."""
-    known_family: float = 0.4
+    known_family: float = 0.5
     """Tuned: the score that the first ancestor must pass for the family to be named."""
     leaf: int = 5
     """Paper: the fewest training rows in a leaf."""
@@ -39,7 +39,7 @@ class MultiTier(Detector):
         self.require_within(trees=(1, 10_000), known_family=(0, 1), leaf=(1, 1_000_000))
         self._remember(table)
         positive = table.is_ransomware
-        self.classes_ = np.array([*sorted(set(table.labels[~positive])), RANSOMWARE])
+        self.classes_ = _classes(table)
         self.cuts_ = trait_cuts(table.values)
         traits = as_traits(table.values, self.cuts_)
         members = (table.families[:, None] == self.families_) & positive[:, None]
@@ -89,10 +89,10 @@ class MultiTier(Detector):
         traits, tuned = as_traits(table.values, self.cuts_), self.recipe == "tuned"
         effects = self.tiers_[0].effects(table.values) if tuned else self.hybrid_.judge(traits)[1]
         rates, ratios = self.descent_.attribution_rate(traits), self.descent_.multi_descent_ratio(traits)
-        flagged = self.predict(table) == RANSOMWARE
+        flagged = self.score_samples(table) >= self.threshold_
         explanations = strongest(table, effects)
         for index, scores in enumerate(self._family_scores(table)):
-            ranked = [i for i in np.argsort(-scores, kind="stable")[:ANCESTORS] if scores[i] > 0]
+            ranked = [i for i in np.argsort(-scores, kind="stable")[:ANCESTORS] if scores[i] > 0 or not tuned]
             known = bool(ranked) and scores[ranked[0]] > (self.known_family if tuned else 0)
             family = self.families_[ranked[0]] if known else UNKNOWN_FAMILY
             ancestors = [{"family": self.families_[i], "score": min(1.0, float(scores[i]))} for i in ranked]
@@ -160,9 +160,13 @@ class MultiTier(Detector):
         if self.recipe == "paper":
             traits, members = (
                 as_traits(state["values"], self.cuts_),
-                self.learned_.labels[:, None] == self.classes_,
+                self.learned_.labels[:, None] == _classes(self.learned_),
             )
             self.hybrid_ = Hybrid(Trees(**state["tree"]), traits, members)
         else:
             self.tiers_ = [Committee.from_state(tier) for tier in state["tiers"]]
             self.lineage_ = None if state["lineage"] is None else Kernel(**state["lineage"])
+
+
+def _classes(table: Table) -> np.ndarray:
+    return np.array([*sorted(set(table.labels) - {RANSOMWARE}), RANSOMWARE])

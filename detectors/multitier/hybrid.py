@@ -25,7 +25,7 @@ class Hybrid:
     def fit(cls, traits: np.ndarray, members: np.ndarray, leaf: int, seed: int) -> "Hybrid":
         from sklearn.tree import DecisionTreeClassifier
 
-        smallest = max(1, min(leaf, members.sum(axis=0).min()))
+        smallest = max(1, min(leaf, members.sum(axis=0).min() // 2))
         tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=smallest, random_state=seed)
         tree.fit(fill_with_commonest(traits, traits), members.argmax(axis=1))
         return cls(Trees.from_sklearn([tree]), traits, members)

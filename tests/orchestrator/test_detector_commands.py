@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from orchestrator.cli import main
+
+
+def trapline(command):
+    return CliRunner().invoke(main, command.split(), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def synthetic_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"r{n},ransomware,{'$^$' if n % 2 else 'ash'},{90 + n},{n % 2},0" for n in range(10)]
+    rows += [f"b{n},benign,,0,{n % 2},{n + 1}" for n in range(10)]
+    Path("t.csv").write_text("\n".join(["sample,label,family,Encrypt,Open,Draw", *rows]))
+
+
+def test_evaluate_prints_one_json_document_and_its_progress_apart():
+    result = trapline("evaluate multitier t.csv --recipe paper --folds 2 --seed 3 --param leaf=2 --json")
+    summary = json.loads(result.stdout)
+    assert [summary[name] for name in ("accuracy", "precision", "recall", "fpr", "mcc")] == [1, 1, 1, 0, 1]
+    assert summary["parameters"].items() >= {"recipe": "paper", "seed": 3, "leaf": 2}.items()
+    assert "fold 2 of 2" in result.stderr
+
+
+def test_evaluate_shows_rivals_families_the_papers_figure_and_plots():
+    result = trapline(
+        "evaluate multitier t.csv --folds 2 --compare --protocol paper --plots p --predictions o.csv"
+    )
+    assert all(
+        text in result.stdout for text in ("naive Bayes", "ash", "OPTIMISTIC", "0.9700", "recall at 1% FPR")
+    )
+    assert [path.read_bytes()[1:4] for path in Path("p").iterdir()] == [b"PNG"] * 5
+    assert len(Path("o.csv").read_text().splitlines()) == 21
+
+
+def test_a_trained_model_scores_a_table_without_labels():
+    trained = json.loads(trapline("train apicalls t.csv --no-scores --json").stdout)
+    assert trained["model"] == f"apicalls-{trained['sha256'][:12]}.model"
+    Path("new.csv").write_text("sample;draw;open;encrypt\nnew;0;1;80\nb1;2;1;0\n")
+    found = json.loads(trapline(f"predict {trained['model']} new.csv --json").stdout)["predictions"]
+    assert [(each["predicted"], each["in_training"]) for each in found] == [
+        ("ransomware", False),
+        ("benign", True),
+    ]
+
+
+def test_a_multitier_model_learns_a_new_batch():
+    assert (
+        "Scores: Models of the same recipe" in trapline("train multitier t.csv --recipe paper --out m").stdout
+    )
+    Path("batch.csv").write_text("sample,label,Encrypt,Open,Draw\nnew,malware,0,9,0\n")
+    card = json.loads(trapline("train multitier batch.csv --update m --out m --json").stdout)["card"]
+    assert (card["recipe"], card["data"]["labels"]) == (
+        "paper",
+        {"benign": 10, "malware": 1, "ransomware": 10},
+    )
+
+
+def test_hostile_names_stay_text():
+    trapline("train multitier t.csv --recipe paper --out m")
+    Path("new.csv").write_text("sample,Encrypt,Open,Draw\n=cmd|x\x1b]0;title\x07,80,1,0\n")
+    assert trapline("predict m new.csv --out o.csv").stdout.startswith("=cmd|x?]0;title?: ransomware")
+    assert Path("o.csv").read_text().splitlines()[1].startswith("'=cmd")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("evaluate apicalls nowhere.csv", "nowhere.csv: can't be read"),
+        ("evaluate apicalls t.csv --param depth=3", "no parameter 'depth'"),
+        ("evaluate apicalls t.csv --param trees=many", "valid integer"),
+        ("evaluate apicalls t.csv --param trees=0", "trees is 0"),
+        ("evaluate apicalls t.csv --split time", "no 'first_seen' dates"),
+        ("train apicalls t.csv --out t.csv", "is also an input"),
+        ("train apicalls t.csv --no-scores --out t.csv/model", "can't be written"),
+        ("predict t.csv t.csv", "is not a trapline model"),
+    ],
+)
+def test_bad_input_exits_with_2_and_its_cause(command, cause):
+    result = trapline(command)
+    assert (result.exit_code, result.stdout) == (2, "") and cause in result.stderr
