@@ -1,0 +1,1 @@
+"""DeepWare: ransomware seen in short windows of performance counters."""

@@ -1,0 +1,149 @@
+"""The DeepWare estimator. Importing it, and scoring with it, need no TensorFlow."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from detectors.deepware.alarm import Level
+from detectors.deepware.scorer import Scorer
+from detectors.deepware.windowed import Windowed
+from detectors.deepware.windows import Windows, cut
+from detectors.errors import DataError
+from detectors.estimator import Detector, Explanation, Paper, State, Watch
+from detectors.table import Table
+
+log = logging.getLogger(__name__)
+
+MOST_EVENTS = 64
+REFERENCES = 5
+"""Benign windows that a model keeps, to explain a score against."""
+PAPER_FOLDS = 10
+
+
+@dataclass(eq=False)
+class DeepWare(Windowed):
+    sustain: int = 20
+    """The most windows that the alarm's level averages."""
+    false_alarm_share: float = 0.01
+    """The share of benign runs that may trip the alarm."""
+
+    name = "deepware"
+    paper = Paper(
+        "Ten folds over a balanced set of windows, so that overlapping windows of one run are on both sides.",
+        {"precision": 0.982, "recall": 0.986, "mcc": 0.968},
+    )
+
+    def _fit(self, table: Table) -> None:
+        self.require_within(sustain=(1, 10_000), false_alarm_share=(0, 0.5))
+        if len(table.features) > MOST_EVENTS:
+            raise DataError(f"{table.source}: has {len(table.features)} events. Keep {MOST_EVENTS} at most.")
+        rolling = self._fit_rolling(table)
+        from detectors.deepware import fitting, recipes
+
+        def learn(part: Table) -> recipes.Learned:
+            windows = Windows.of(part, replace(rolling, hop=1) if self.recipe == "tuned" else rolling)
+            return recipes.learn(windows, table.features, rolling, self.recipe, self.epochs, self.seed)
+
+        self.scorer_, self.findings_ = fitting.fit_scorer(
+            table, rolling, learn, self.sustain, self.false_alarm_share, self.seed
+        )
+        self.threshold_ = self.scorer_.alarm.threshold
+        benign = Windows.of(table[~table.is_ransomware], rolling)
+        self.references_ = benign.at_most(REFERENCES, self.seed).readings()
+
+    def _score_windows(self, table: Table) -> list[np.ndarray]:
+        return self.scorer_.score_table(table)
+
+    def pool(self, windows: np.ndarray) -> float:
+        return self.scorer_.alarm.peak(windows)
+
+    def alarms(self, table: Table) -> list[Watch]:
+        table = self.align(table)
+        return [self._watch(time, rows, scores) for time, _, rows, scores in self._scored(table)]
+
+    def _explain(self, table: Table) -> list[Explanation]:
+        explanations = []
+        for time, values, rows, scores in self._scored(table):
+            if not len(rows):
+                explanations.append(Explanation())
+                continue
+            strongest = rows[self.scorer_.alarm.strongest(scores)]
+            details = {
+                "windows": len(rows),
+                "windows_flagged": int((scores >= 0.5).sum()),
+                "strongest_from": float(time[strongest[0, 0]]),
+                "strongest_to": float(time[strongest[-1, -1]]),
+                "first_alarm": next(iter(self._watch(time, rows, scores).alarms), None),
+            }
+            explanations.append(Explanation(self._drivers(values[strongest]), details))
+        return explanations
+
+    def describe(self) -> dict[str, Any]:
+        return self.findings_
+
+    def rivals(self) -> dict[str, Detector]:
+        from detectors.deepware.rivals import RIVALS
+
+        shared = (self.recipe, self.seed, self.window, self.overlap, self.epochs)
+        return {title: rival(*shared) for title, rival in RIVALS.items()}
+
+    def paper_protocol(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.model_selection import StratifiedKFold
+
+        from detectors.deepware.recipes import learn
+
+        rolling = self._fit_rolling(table)
+        windows = Windows.of(table, rolling)
+        rarer = int(np.bincount(windows.positive).min())
+        if rarer < PAPER_FOLDS:
+            raise DataError(
+                f"{table.source}: the paper's protocol needs {PAPER_FOLDS} windows of each class."
+            )
+        windows = windows.at_most(rarer, self.seed)
+        folds = StratifiedKFold(PAPER_FOLDS, shuffle=True, random_state=self.seed)
+        scores = np.empty(len(windows))
+        for fold, (seen, unseen) in enumerate(folds.split(windows.rows, windows.positive), 1):
+            log.info("deepware: the paper's fold %d of %d", fold, PAPER_FOLDS)
+            scorer = learn(windows[seen], table.features, rolling, self.recipe, self.epochs, self.seed).scorer
+            scores[unseen] = scorer.score_many(windows[unseen].readings())
+        return windows.positive, scores
+
+    def _get_state(self) -> State:
+        return {
+            "scorer": self.scorer_.get_state(),
+            "findings": self.findings_,
+            "references": self.references_,
+        }
+
+    def _set_state(self, state: State) -> None:
+        self.scorer_ = Scorer.from_state(state["scorer"])
+        self.findings_, self.references_ = state["findings"], state["references"]
+
+    def _scored(self, table: Table) -> list[tuple[np.ndarray, ...]]:
+        """Each trace's times, readings, windows and their scores."""
+        parts = zip(table.traces(), cut(table, self.scorer_.rolling), self._score_windows(table), strict=True)
+        return [(*trace, rows, scores) for trace, rows, scores in parts]
+
+    def _watch(self, time: np.ndarray, rows: np.ndarray, scores: np.ndarray) -> Watch:
+        level = Level(self.scorer_.alarm)
+        starts = np.array([level.add(score) for score in scores.tolist()], dtype=bool)
+        seconds = len(np.unique(rows)) * self.scorer_.rolling.step
+        return Watch(seconds, (time[rows[starts, -1]] - time[:1]).tolist())
+
+    def _drivers(self, windows: np.ndarray) -> list[dict[str, Any]]:
+        """How far the log-odds of these windows fall when an event is given benign readings."""
+
+        def log_odds(windows: np.ndarray) -> float:
+            scores = self.scorer_.score_many(windows).clip(1e-9, 1 - 1e-9)
+            return float(np.log(scores / (1 - scores)).mean())
+
+        probes = windows[np.linspace(0, len(windows) - 1, len(self.references_)).astype(int)]
+        whole, drivers = log_odds(probes), []
+        for position, event in enumerate(self.features_):
+            changed = probes.copy()
+            changed[..., position] = self.references_[..., position]
+            value = float(np.median(windows[..., position]))
+            drivers.append({"feature": event, "value": value, "effect": whole - log_odds(changed)})
+        return sorted(drivers, key=lambda driver: -abs(driver["effect"]))

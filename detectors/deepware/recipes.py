@@ -1,0 +1,91 @@
+"""From labelled windows to a scorer, by either recipe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier
+
+from detectors.deepware import network
+from detectors.deepware.alarm import Alarm
+from detectors.deepware.images import IMAGES
+from detectors.deepware.ordering import order_events
+from detectors.deepware.scorer import DEEPEST, Scorer
+from detectors.deepware.windows import Rolling, Windows, chunks
+from detectors.learners.trees import Trees
+
+MOST_WINDOWS = 125_000
+"""Of each class. More would cost time and memory, and the steps below would hardly see them."""
+FEWEST_STEPS = 100
+LEAST_SHARE = 0.3
+"""The weight that the rarer class is raised to: encryption takes seconds, and benign runs take minutes."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    batch: int
+    epochs: int
+    most_steps: int
+
+
+BUDGETS = {"paper": Budget(64, 15, 8000), "tuned": Budget(256, 8, 5000)}
+
+
+@dataclass(frozen=True)
+class Learned:
+    scorer: Scorer
+    model: Any
+    """The network before export."""
+
+    def score_unquantised(self, windows: np.ndarray) -> np.ndarray:
+        images = self.scorer.image(windows)
+        log_odds = network.runner(self.model)(images)[:, 0].tolist()
+        return np.array([self.scorer.probability(*pair) for pair in zip(images, log_odds, strict=True)])
+
+
+def learn(
+    windows: Windows, events: tuple[str, ...], rolling: Rolling, recipe: str, epochs: int, seed: int
+) -> Learned:
+    """With `epochs` 0, the recipe's own budget. The scorer's alarm is yet to be fitted."""
+    windows = windows.at_most(MOST_WINDOWS, seed)
+    image = IMAGES[recipe].fit(windows, order_events(windows.values[np.unique(windows.rows)]))
+    images = np.concatenate([image(windows.values[rows]) for rows in chunks(windows.rows)])
+    share = windows.positive.mean()
+    wanted = share.clip(LEAST_SHARE, 1 - LEAST_SHARE)
+    weights = np.where(windows.positive, wanted / share, (1 - wanted) / (1 - share))
+    batches = draw_batches(len(windows), BUDGETS[recipe], epochs, seed)
+    model = network.train_classifier(recipe, images, windows.positive, weights, batches, seed)
+    trees = _boost(images, windows.positive, weights, seed) if recipe == "tuned" else None
+    return Learned(Scorer(recipe, events, rolling, image, network.export(model), trees, Alarm()), model)
+
+
+def draw_batches(count: int, budget: Budget, epochs: int, seed: int) -> np.ndarray:
+    """Steps by batch size: shuffled passes over `count` positions."""
+    steps = max(FEWEST_STEPS, (epochs or budget.epochs) * count // budget.batch)
+    size = budget.batch * (steps if epochs else min(steps, budget.most_steps))
+    random = np.random.default_rng(seed)
+    passes = [random.permutation(count).astype(np.int32) for _ in range(size // count + 1)]
+    return np.concatenate(passes)[:size].reshape(-1, budget.batch)
+
+
+def boosting(seed: int, **settings: Any) -> LGBMClassifier:
+    return LGBMClassifier(random_state=seed, n_jobs=1, force_col_wise=True, verbose=-1, **settings)
+
+
+def _boost(images: np.ndarray, positive: np.ndarray, weights: np.ndarray, seed: int) -> Trees:
+    # The number and depth of the trees are what scoring a window in 100 µs leaves room for.
+    trees = boosting(
+        seed,
+        n_estimators=400,
+        max_depth=DEEPEST,
+        num_leaves=2**DEEPEST,
+        learning_rate=0.15,
+        max_bin=127,
+        colsample_bytree=0.2,
+        subsample=0.5,
+        subsample_freq=1,
+        reg_lambda=min(20, len(images) / 1000),
+        min_child_samples=int(np.clip(len(images) // 100, 2, 100)),
+    )
+    trees.fit(images.reshape(len(images), -1), positive, sample_weight=weights)
+    return Trees.from_lightgbm(trees.booster_)
