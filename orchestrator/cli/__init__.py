@@ -4,17 +4,21 @@ from typing import Any
 
 import click
 
+from db.errors import StoreUnavailable
 from detectors.errors import DataError
-from orchestrator.cli import dataset, detectors
-from orchestrator.errors import BadInput
+from orchestrator.cli import batches, dataset, detectors, hosts, samples, templates
+from orchestrator.errors import BadInput, LabFailed
+from vm_templates.errors import BadTemplate, TemplateError
 
 
 class Trapline(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except DataError as error:
+        except (DataError, BadTemplate) as error:
             raise BadInput(str(error)) from error
+        except (StoreUnavailable, TemplateError) as error:
+            raise LabFailed(str(error)) from error
 
 
 @click.group(cls=Trapline, context_settings={"help_option_names": ["-h", "--help"]})
@@ -27,3 +31,9 @@ main.add_command(dataset.dataset)
 main.add_command(detectors.evaluate)
 main.add_command(detectors.train)
 main.add_command(detectors.predict)
+for command in (
+    *(samples.analyze, samples.submit),
+    *(batches.status, batches.report, batches.cancel, batches.retry, batches.reanalyze, batches.prune),
+    *(hosts.worker, hosts.doctor, templates.template),
+):
+    main.add_command(command)

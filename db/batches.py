@@ -1,0 +1,142 @@
+"""A submitter's side of the queue: adding, cancelling and retrying runs."""
+
+import random
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy.orm import Session
+
+from db.engine import insert_new
+from db.models import UNFINISHED, Batch, Member, Run, Sample, State
+
+PRIORITY_STEP = 6 * 3600.0
+"""A priority is a head start in the queue, in seconds. So all work reaches the front in the end."""
+
+
+@dataclass
+class Request:
+    """One sample with its options. `enqueue` fills in the fields below the line."""
+
+    sha256: str
+    size: int
+    name: str
+    label: str | None
+    family: str | None
+    first_seen: date | None
+    template: str
+    options: str
+    options_key: str
+    launch_key: str
+
+    run: int | None = None
+    reused: bool = False
+    conflict: str | None = None
+
+
+def declare(session: Session, requests: list[Request]) -> None:
+    """Record samples and labels. A label that differs from the stored one is reported and not kept."""
+    # In a fixed order, so that two submitters can't deadlock.
+    sizes = dict(sorted((request.sha256, request.size) for request in requests))
+    session.execute(
+        insert_new(session, Sample), [{"sha256": key, "size": size} for key, size in sizes.items()]
+    )
+    rows = (
+        select(Sample).where(Sample.sha256.in_(sizes)).order_by(Sample.sha256).with_for_update(key_share=True)
+    )
+    stored = {sample.sha256: sample for sample in session.scalars(rows)}
+    for request in requests:
+        sample = stored[request.sha256]
+        for field in ("label", "family"):
+            old, new = getattr(sample, field), getattr(request, field)
+            if old and new and old.casefold() != new.casefold():
+                request.conflict = f"its {field} is already {old!r}, which is kept in place of {new!r}"
+                break
+        else:
+            sample.label, sample.family = sample.label or request.label, sample.family or request.family
+        sample.first_seen = min(filter(None, (sample.first_seen, request.first_seen)), default=None)
+        request.label, request.family = sample.label, sample.family
+
+
+def enqueue(
+    session: Session,
+    batch: Batch,
+    requests: list[Request],
+    versions: Mapping[str, Collection[str]],
+    again: bool,
+) -> None:
+    """`versions` gives what each template name stands for now. Runs on an older version aren't reused."""
+    declare(session, requests)
+    earlier = select(Run.id, Run.sha256, Run.options_key, Run.template, Run.ran_on, Run.state).where(
+        Run.sha256.in_({request.sha256 for request in requests}),
+        in_batch(batch.id) if again else Run.state.in_((*UNFINISHED, State.DONE)),
+    )
+    runs = {
+        (run.sha256, run.options_key): run.id
+        for run in session.execute(earlier.order_by(Run.id))
+        if run.state != State.DONE or run.ran_on in versions.get(run.template, (run.ran_on,))
+    }
+    front = batch.created - batch.priority * PRIORITY_STEP
+    session.execute(
+        update(Run)
+        .where(Run.id.in_(runs.values()), Run.state == State.PENDING, Run.rank > front + PRIORITY_STEP)
+        .values(rank=front)
+        .execution_options(synchronize_session=False)
+    )
+
+    new: dict[tuple[str, str], dict[str, Any]] = {}
+    for request in requests:
+        key = (request.sha256, request.options_key)
+        request.reused = key in runs or key in new
+        if not request.reused:
+            fields = ("sha256", "name", "template", "options", "options_key", "launch_key")
+            # Labelled samples are spread over a whole step, which shuffles batches of one label together too.
+            rank = front + (random.uniform(0, PRIORITY_STEP) if request.label else 0)
+            new[key] = {field: getattr(request, field) for field in fields} | {"rank": rank}
+    if new:
+        added = session.execute(
+            insert(Run).returning(Run.sha256, Run.options_key, Run.id), list(new.values())
+        )
+        runs |= {(sha256, options_key): run for sha256, options_key, run in added}
+    for request in requests:
+        request.run = runs[request.sha256, request.options_key]
+    members = [{"batch_id": batch.id, "run_id": request.run, "name": request.name} for request in requests]
+    session.execute(insert_new(session, Member), members)
+
+
+def in_batch(batch: int) -> ColumnElement[bool]:
+    return Run.id.in_(select(Member.run_id).where(Member.batch_id == batch))
+
+
+def _set(session: Session, *which: ColumnElement[bool], **values: Any) -> list[str]:
+    changed = update(Run).where(*which).values(**values).returning(Run.template)
+    return list(session.scalars(changed.execution_options(synchronize_session=False)))
+
+
+def cancel(session: Session, which: ColumnElement[bool]) -> int:
+    """A slot that is running one of these finds its lease gone, and stops."""
+    return len(
+        _set(session, which, Run.state.in_(UNFINISHED), state=State.CANCELLED, lease=None, lease_until=None)
+    )
+
+
+def cancel_batch(session: Session, batch: int) -> int:
+    """Runs that another batch also waits for go on."""
+    session.execute(update(Batch).where(Batch.id == batch).values(cancelled=True))
+    wanted = select(Member.run_id).join(Batch).where(Member.run_id == Run.id, ~Batch.cancelled).exists()
+    return cancel(session, in_batch(batch) & ~wanted)
+
+
+def retry(session: Session, which: ColumnElement[bool]) -> list[str]:
+    """Queue failed and cancelled runs again. Returns the template of each."""
+    stopped = Run.state.in_((State.FAILED, State.CANCELLED))
+    return _set(
+        session, which, stopped, state=State.PENDING, attempts=0, error=None, finished=None, verdict=None
+    )
+
+
+def retry_batch(session: Session, batch: int) -> list[str]:
+    session.execute(update(Batch).where(Batch.id == batch).values(cancelled=False))
+    return retry(session, in_batch(batch))

@@ -1,0 +1,134 @@
+"""The tables. Times are seconds since 1970 by the database's clock, which all hosts share."""
+
+from datetime import date
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, String, Text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.sql.expression import FunctionElement
+
+
+class State(StrEnum):
+    """pending -> running -> done or failed. `db.leases` makes those moves; `db.batches` cancels and retries."""
+
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (State.PENDING, State.RUNNING)
+
+
+class Now(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={"ix": "ix_%(column_0_label)s", "fk": "fk_%(table_name)s_%(column_0_name)s"}
+    )
+    type_annotation_map = {float: Double, str: Text}  # noqa: RUF012
+
+
+class Sample(Base):
+    __tablename__ = "samples"
+
+    sha256: Mapped[str] = mapped_column(String(64), primary_key=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    label: Mapped[str | None]
+    """What a submitter declared. Never a verdict."""
+    family: Mapped[str | None]
+    first_seen: Mapped[date | None]
+
+
+class Batch(Base):
+    __tablename__ = "batches"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None] = mapped_column(index=True)
+    priority: Mapped[int]
+    cancelled: Mapped[bool] = mapped_column(default=False)
+    created: Mapped[float] = mapped_column(default=Now())
+
+
+class Run(Base):
+    """One sample under one set of options. It gives one report, from a recording in each of its modes."""
+
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index("ix_runs_queue", "state", "rank", "id"),
+        Index("ix_runs_reuse", "sha256", "options_key"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(ForeignKey(Sample.sha256))
+    name: Mapped[str]
+    options: Mapped[str]
+    """JSON, which this package does not read."""
+    options_key: Mapped[str] = mapped_column(String(32))
+    launch_key: Mapped[str] = mapped_column(String(32))
+    """Equal for runs that launch a sample in the same way, whatever their mode and timeout."""
+    template: Mapped[str]
+    state: Mapped[str] = mapped_column(String(12), default=State.PENDING)
+    rank: Mapped[float]
+    """The lowest pending rank runs next."""
+    attempts: Mapped[int] = mapped_column(default=0)
+    lease: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    slot: Mapped[str | None]
+    error: Mapped[str | None]
+    created: Mapped[float] = mapped_column(default=Now())
+    started: Mapped[float | None]
+    finished: Mapped[float | None] = mapped_column(index=True)
+    verdict: Mapped[str | None]
+    ran_on: Mapped[str | None]
+    """The template, with its version."""
+    handed_on: Mapped[bool | None]
+    evidence: Mapped[str | None]
+    """The published attempt's folder in the store."""
+
+
+class Report(Base):
+    """Apart from its run, so that lists and counts never page through reports."""
+
+    __tablename__ = "reports"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True)
+    json: Mapped[str]
+
+
+class Member(Base):
+    """A run's place in a batch. A run that is reused stands in several."""
+
+    __tablename__ = "members"
+
+    batch_id: Mapped[int] = mapped_column(ForeignKey(Batch.id), primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True, index=True)
+    name: Mapped[str]
+
+
+class Slot(Base):
+    __tablename__ = "slots"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    templates: Mapped[dict[str, str]] = mapped_column(JSON)
+    """Each name that it answers to, and the version that the name stands for."""
+    paused: Mapped[str | None]
+    """Why it is claiming nothing."""
+    alive_until: Mapped[float]

@@ -1,0 +1,127 @@
+"""Questions about batches, runs and slots."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, Row, func, select
+from sqlalchemy.orm import Session
+
+from db.models import UNFINISHED, Batch, Member, Now, Report, Run, Sample, Slot, State
+
+PACE_FROM = 50
+"""The latest runs, whose mean length gives the time left."""
+
+
+@dataclass
+class Progress:
+    batch: int
+    name: str | None
+    priority: int
+    created: float
+    total: int = 0
+    states: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)
+    seconds_left: float | None = None
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.states[state] for state in UNFINISHED)
+
+
+@dataclass
+class SlotStatus:
+    name: str
+    host: str
+    templates: dict[str, str]
+    paused: str | None
+    run: int | None
+    sample: str | None
+
+
+def is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= 9
+
+
+def find_batch(session: Session, name: str) -> Batch | None:
+    """By number, or the latest with this name."""
+    named = select(Batch).where(Batch.name == name).order_by(Batch.id.desc()).limit(1)
+    return (session.get(Batch, int(name)) if is_number(name) else None) or session.scalar(named)
+
+
+def find_runs(session: Session, name: str) -> list[Run]:
+    """By number, or for each sample whose hash starts so, its latest run with a report. At most two."""
+    if is_number(name) and (run := session.get(Run, int(name))):
+        return [run]
+    start = name.lower()
+    samples = select(Sample.sha256).where(Sample.sha256 >= start, Sample.sha256 < start + "g").limit(2)
+    latest = select(Run).order_by(Run.verdict.is_(None), Run.id.desc()).limit(1)
+    hashes = session.scalars(samples).all() if len(start) >= 8 and start.isalnum() else []
+    return [run for sha256 in hashes if (run := session.scalar(latest.where(Run.sha256 == sha256)))]
+
+
+def latest_batches(session: Session, count: int) -> list[Batch]:
+    return list(session.scalars(select(Batch).order_by(Batch.id.desc()).limit(count)))
+
+
+def progress(session: Session, batches: list[Batch]) -> list[Progress]:
+    found = {batch.id: Progress(batch.id, batch.name, batch.priority, batch.created) for batch in batches}
+    counts = (
+        select(Member.batch_id, Run.state, Run.verdict, func.count(), func.max(Run.rank))
+        .join(Run)
+        .where(Member.batch_id.in_(found))
+        .group_by(Member.batch_id, Run.state, Run.verdict)
+    )
+    last_rank = {}
+    for batch, state, verdict, count, rank in session.execute(counts):
+        found[batch].total += count
+        found[batch].states[state] += count
+        found[batch].verdicts.update({verdict: count} if verdict else {})
+        if state in UNFINISHED:
+            last_rank[batch] = max(rank, last_rank.get(batch, rank))
+    if last_rank and (pace := _seconds_per_run(session)):
+        for batch, rank in last_rank.items():
+            ahead = select(func.count()).where(Run.state.in_(UNFINISHED), Run.rank <= rank)
+            found[batch].seconds_left = round(pace * (session.scalar(ahead) or 0), 1)
+    return list(found.values())
+
+
+def _seconds_per_run(session: Session) -> float | None:
+    """Across the whole lab. None until something has run, or while no slot is at work."""
+    latest = select(Run.finished - Run.started).where(Run.finished.is_not(None)).order_by(Run.finished.desc())
+    lengths = [length for length in session.scalars(latest.limit(PACE_FROM)) if length]
+    working = sum(not slot.paused for slot in slots(session))
+    return sum(lengths) / len(lengths) / working if lengths and working else None
+
+
+def slots(session: Session) -> list[SlotStatus]:
+    running = {run.slot: run for run in session.scalars(select(Run).where(Run.state == State.RUNNING))}
+    return [
+        SlotStatus(slot.name, slot.host, slot.templates, slot.paused, run and run.id, run and run.name)
+        for slot in session.scalars(select(Slot).where(Slot.alive_until > Now()).order_by(Slot.name))
+        for run in [running.get(slot.name)]
+    ]
+
+
+def offered_versions(session: Session) -> dict[str, set[str]]:
+    """What each template name stands for among the slots that are alive."""
+    versions = defaultdict(set)
+    for slot in slots(session):
+        for name, version in slot.templates.items():
+            versions[name].add(version)
+    return dict(versions)
+
+
+def results(session: Session, which: ColumnElement[bool], batch: int | None = None) -> Iterator[Row]:
+    """Rows of (run, sample, report JSON or None, name), streamed. In a batch, names are those it was given."""
+    rows = select(Run, Sample, Report.json, Member.name if batch else Run.name).select_from(Run)
+    if batch:
+        rows = rows.join(Member, (Member.run_id == Run.id) & (Member.batch_id == batch))
+    rows = rows.join(Sample).outerjoin(Report).where(which).order_by(Run.id)
+    yield from session.execute(rows.execution_options(yield_per=100))
+
+
+def templates_awaited(session: Session, batch: int) -> set[str]:
+    """The templates of a batch's unfinished runs."""
+    names = select(Run.template).join(Member).where(Member.batch_id == batch, Run.state.in_(UNFINISHED))
+    return set(session.scalars(names.distinct()))

@@ -1,0 +1,62 @@
+"""The command line that opens each type of sample."""
+
+import ctypes
+import ntpath
+import os
+from pathlib import Path
+
+from guest_agent import win32
+from guest_agent.protocol import Launch
+
+_ASSOCSTR_COMMAND = 1
+_AS_IMAGE_RESOURCE = 0x20
+# These only hand a file to a viewer that may not exist, or ask the user to pick one.
+_NO_REAL_HANDLER = ("winebrowser", "openwith.exe", "openas_rundll")
+
+
+class CannotOpen(Exception):
+    pass
+
+
+def command_for(launch: Launch) -> str:
+    windows, file = os.environ["SYSTEMROOT"], f'"{launch.path}"'
+    system = ntpath.join(windows, "SysWOW64" if launch.bits == 32 else "System32")
+    match launch.type:
+        case "exe":
+            command = file
+        case "dll":
+            _check_loadable(launch, system)
+            command = rf"{system}\rundll32.exe {file},{launch.export}"
+        case "bat" | "cmd":
+            return rf'{system}\cmd.exe /s /c "{file} {launch.args}"'
+        case "ps1":
+            command = rf"{system}\WindowsPowerShell\v1.0\powershell.exe -ExecutionPolicy Bypass -File {file}"
+        case "vbs" | "js":
+            command = rf"{system}\cscript.exe //nologo {file}"
+        case "msi":
+            command = rf"{system}\msiexec.exe /i {file} /qb"
+        case _:
+            command = _registered(f".{launch.type}", launch.path)
+    return f"{command} {launch.args}".rstrip()
+
+
+def _check_loadable(launch: Launch, system: str) -> None:
+    if not win32.LoadLibraryExW(launch.path, None, _AS_IMAGE_RESOURCE):
+        raise CannotOpen("the file is not a valid DLL")
+    for name in launch.imports:
+        is_contract = name.lower().startswith(("api-ms-", "ext-ms-"))
+        if not is_contract and not any(
+            Path(folder, name).exists() for folder in (system, Path(launch.path).parent)
+        ):
+            raise CannotOpen(f"it needs {name}, which this guest doesn't have")
+
+
+def _registered(extension: str, path: str) -> str:
+    text, size = ctypes.create_unicode_buffer(1024), ctypes.c_ulong(1024)
+    failed = win32.AssocQueryStringW(0, _ASSOCSTR_COMMAND, extension, None, text, ctypes.byref(size))
+    if failed or any(name in text.value.lower() for name in _NO_REAL_HANDLER):
+        raise CannotOpen(f"this guest has no program that opens {extension} files")
+    command = ntpath.expandvars(
+        text.value.replace("%L", "%1").replace("%*", "").replace("%u", "").replace("%1", "\0")
+    )
+    return command.replace("\0", path) if "\0" in command else f'{command} "{path}"'

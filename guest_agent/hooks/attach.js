@@ -1,0 +1,92 @@
+// Hooks each DLL as it loads. Counts and the journal live in memory that the agent owns, so they outlast
+// the process. Layout: a 32-bit count per slot, the journal's 32-bit length, then its lines of JSON.
+
+const memory = (() => {
+  const WRITE = 2;
+  const open = system('kernel32.dll', 'OpenFileMappingW', 'pointer', ['uint', 'int', 'pointer']);
+  const map = system('kernel32.dll', 'MapViewOfFile', 'pointer', ['pointer', 'uint', 'uint', 'uint', 'size_t']);
+  return map(open(WRITE, 0, Memory.allocUtf16String(settings.memoryPrefix + Process.id)), WRITE, 0, 0, 0);
+})();
+const journalLength = memory.add(4 * settings.slots);
+
+function journal(...record) {
+  const line = JSON.stringify(record) + '\n';
+  const length = journalLength.readU32();
+  if (4 + length + 2 * (line.length + 1) > settings.journalBytes) return;
+  journalLength.add(4 + length).writeUtf16String(line);
+  journalLength.writeU32(length + 2 * line.length);
+}
+
+const WORD = Process.pointerSize;
+const kept = [Memory.alloc(1024 * 3 * WORD)];
+const counter = new CModule(settings.counter, { last_entries: kept[0] });
+const onEnter = { onEnter: counter.on_enter };
+const slots = new Map();
+const nameAt = new Map();
+// One Win32 call that these DLLs turn into others is still one call. Their use of ntdll does count.
+const WIN32_CORE = ['kernel32.dll', 'kernelbase.dll', 'advapi32.dll', 'sechost.dll'];
+// Entered by the kernel or with a half-built frame, or second names for Nt calls.
+const NOT_CALLS = /^(Ki|Zw|_+wine|wine_|_*chkstk|_alloca_probe|_SEH_|_EH_|LdrInitializeThunk|RtlUserThreadStart)/;
+const systemFolder = Process.getModuleByName('ntdll.dll').path.toLowerCase().replace(/[^\\]+\\[^\\]+$/, '');
+
+function words(values) {
+  const block = Memory.alloc(WORD * values.length);
+  values.forEach((value, index) => block.add(WORD * index).writePointer(value));
+  kept.push(block);
+  return block;
+}
+
+function innerRanges(module) {
+  const core = module.name.toLowerCase() === 'ntdll.dll' ? [] : WIN32_CORE.map(Process.findModuleByName, Process);
+  const modules = [module, ...core.filter(Boolean)];
+  return words([...modules.flatMap(({ base, size }) => [base, base.add(size)]), NULL, NULL]);
+}
+
+function everyFunction(module) {
+  const code = module.enumerateRanges('--x');
+  const isCode = address => code.some(({ base, size }) => address.compare(base) >= 0 && address.compare(base.add(size)) < 0);
+  return module.enumerateExports().filter(({ name, address }) => !NOT_CALLS.test(name) && isCode(address));
+}
+
+function hookModule(module) {
+  const wanted = settings.wanted[module.name.toLowerCase()] ?? [];
+  const targets = wanted.map(name => ({ name, address: module.findExportByName(name) }));
+  if (settings.full && module.path.toLowerCase().startsWith(systemFolder) && !/frida/i.test(module.path))
+    targets.push(...everyFunction(module));
+  if (targets.length === 0) return;
+
+  const inner = innerRanges(module);
+  const added = [];
+  const failed = [];
+  for (const { name, address } of targets) {
+    try {
+      // Two names for one address can't be told apart: the first keeps it.
+      const owner = nameAt.get(address.toString());
+      if (owner === name) continue;
+      if (owner !== undefined || slots.size === settings.slots) throw new Error('taken');
+      const slot = slots.get(name) ?? slots.size;
+      Interceptor.attach(address, onEnter, words([memory.add(4 * slot), inner]));
+      nameAt.set(address.toString(), name);
+      if (slot === slots.size) added.push(name);
+      slots.set(name, slot);
+      if (name in details) Interceptor.attach(address, { onEnter: args => noteDetails(name, args) });
+    } catch {
+      failed.push(name);
+    }
+  }
+  journal('hooked', added, failed.filter(name => !slots.has(name)));
+}
+
+let loading = true;
+Process.attachModuleObserver({
+  onAdded(module) {
+    hookModule(module);
+    if (!loading) Interceptor.flush();
+  },
+  onRemoved({ base, size }) {
+    for (const address of [...nameAt.keys()])
+      if (ptr(address).compare(base) >= 0 && ptr(address).compare(base.add(size)) < 0) nameAt.delete(address);
+  },
+});
+loading = false;
+journal('ready');

@@ -1,0 +1,43 @@
+/* Counts one API call. It runs on entry only, so return addresses stay as they are and exceptions unwind. */
+#include <gum/guminterceptor.h>
+
+#define THREADS 1024
+
+typedef struct { gsize start, end; } Range;
+
+typedef struct {
+  volatile gint *count; /* shared by the hooks of one name */
+  Range *inner;         /* code whose calls are Windows' own doing; ends with an empty range */
+} Hook;
+
+typedef struct { Hook *hook; gsize stack, caller; } Entry;
+
+extern Entry last_entries[THREADS];
+
+void
+on_enter (GumInvocationContext *call)
+{
+  Hook *hook = gum_invocation_context_get_listener_function_data (call);
+  gsize caller = (gsize) gum_invocation_context_get_return_address (call);
+#if GLIB_SIZEOF_VOID_P == 8
+  gsize stack = call->cpu_context->rsp;
+#else
+  gsize stack = call->cpu_context->esp;
+#endif
+  Entry *last = &last_entries[gum_invocation_context_get_thread_id (call) / 4 % THREADS];
+  Range *range;
+  gboolean handed_over;
+
+  for (range = hook->inner; range->end != 0; range++)
+    if (caller >= range->start && caller < range->end)
+      return;
+
+  /* A jump from one DLL to the same name in another arrives with the first call's frame. */
+  handed_over = last->hook != NULL && last->hook != hook && last->hook->count == hook->count &&
+      last->stack == stack && last->caller == caller;
+  last->hook = hook;
+  last->stack = stack;
+  last->caller = caller;
+  if (!handed_over)
+    g_atomic_int_add (hook->count, 1);
+}

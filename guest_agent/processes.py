@@ -1,0 +1,136 @@
+"""Starts the sample in a job, and follows every process that starts after it."""
+
+import ctypes
+import struct
+import subprocess
+import threading
+from ctypes import byref
+from ctypes.wintypes import DWORD
+
+from guest_agent import threads, win32
+from guest_agent.protocol import Ended, Output, Send, Started
+
+MAX_OUTPUT = 64 << 10
+CENSUS_MS = 1000
+
+_SUSPENDED, _NEW_GROUP = 0x4, 0x200
+_QUERY_READ_WAIT = 0x0400 | 0x0010 | 0x100000
+_SUSPEND_RESUME, _SET_QUOTA, _TERMINATE = 0x800, 0x100, 0x1
+_BREAKAWAY_OK = 0x800
+_NEW_PROCESS, _EXIT_PROCESS, _ABNORMAL_EXIT_PROCESS = 6, 7, 8
+_EXTENDED_LIMITS, _COMPLETION_PORT = 9, 7
+
+
+class Tree:
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._handles: dict[int, int] = {}
+        self._known = _all_pids()
+        self._port = win32.checked(win32.CreateIoCompletionPort(-1, None, 0, 1))
+        # A process that asks to leave its job leaves the inner one, so the request succeeds and we keep it.
+        self._job, self._inner = (win32.checked(win32.CreateJobObjectW(None, None)) for _ in range(2))
+        port, limits = struct.pack("PP", 0, self._port), struct.pack("16xI124x", _BREAKAWAY_OK)
+        win32.checked(win32.SetInformationJobObject(self._job, _COMPLETION_PORT, port, len(port)))
+        win32.checked(win32.SetInformationJobObject(self._inner, _EXTENDED_LIMITS, limits, len(limits)))
+        self._ending = False
+        self.empty = threading.Event()
+
+    def create(self, command: str, folder: str, environment: dict[str, str]) -> int:
+        """Make the first process, suspended."""
+        self._first = subprocess.Popen(
+            command,
+            bufsize=0,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            creationflags=_SUSPENDED | _NEW_GROUP,
+        )
+        self._root = win32.checked(
+            win32.OpenProcess(
+                _SUSPEND_RESUME | _SET_QUOTA | _TERMINATE | _QUERY_READ_WAIT, False, self._first.pid
+            )
+        )
+        for job in (self._job, self._inner):
+            win32.checked(win32.AssignProcessToJobObject(job, self._root))
+        return self._first.pid
+
+    def resume(self) -> None:
+        # Started first, as a process that is already gone can't be asked for its name.
+        self._threads = [
+            threads.start("process watcher", self._follow, self._send),
+            threads.start("output reader", self._copy_output, self._send),
+        ]
+        win32.NtResumeProcess(self._root)
+
+    def end(self) -> None:
+        self._ending = True
+        win32.TerminateJobObject(self._job, 1)
+        for handle in list(self._handles.values()):
+            win32.WaitForSingleObject(handle, 2000)
+        self._threads[1].join(0.5)
+
+    def _follow(self) -> None:
+        what, key, pid = DWORD(), ctypes.c_size_t(), ctypes.c_size_t()
+        while True:
+            told = win32.GetQueuedCompletionStatus(self._port, byref(what), byref(key), byref(pid), CENSUS_MS)
+            if self._ending:
+                return
+            if not told:
+                for stranger in _all_pids() - self._known:
+                    self._started(stranger, in_job=False)
+            elif what.value == _NEW_PROCESS:
+                self._started(pid.value, in_job=True)
+            elif what.value in (_EXIT_PROCESS, _ABNORMAL_EXIT_PROCESS) and pid.value in self._handles:
+                handle, status = self._handles.pop(pid.value), DWORD()
+                known = handle and win32.GetExitCodeProcess(handle, byref(status))
+                self._send(Ended(pid.value, status.value if known else None))
+                if not self._handles:
+                    self.empty.set()
+
+    def _started(self, pid: int, in_job: bool) -> None:
+        # The handle stays open, so that no other process takes this id during the run.
+        handle, ours = win32.OpenProcess(_QUERY_READ_WAIT, False, pid), ctypes.c_int()
+        if not in_job and win32.IsProcessInJob(handle, self._job, byref(ours)) and ours.value:
+            return  # the job is about to tell of it
+        self._known.add(pid)
+        if in_job:
+            self._handles[pid] = handle
+        if handle:
+            self._send(Started(pid, *_describe(handle), descendant=in_job))
+        else:
+            self._send(Started(pid, 0, "", "", descendant=in_job))
+
+    def _copy_output(self) -> None:
+        room = MAX_OUTPUT
+        while self._first.stdout and (text := self._first.stdout.read(65536)):
+            if room > 0:
+                self._send(Output(text[:room]))
+                room -= len(text)
+
+
+def _all_pids() -> set[int]:
+    pids, size = (DWORD * 4096)(), DWORD()
+    win32.checked(win32.EnumProcesses(pids, ctypes.sizeof(pids), byref(size)))
+    return set(pids[: size.value // ctypes.sizeof(DWORD)])
+
+
+def _describe(handle: int) -> tuple[int, str, str]:
+    """A process's parent, image and command line. What can't be read is left empty."""
+    basics, image, size = (ctypes.c_size_t * 6)(), ctypes.create_unicode_buffer(1024), DWORD(1024)
+    # The job tells of a process before it has its environment block.
+    for _ in range(100):
+        win32.NtQueryInformationProcess(handle, 0, basics, ctypes.sizeof(basics), None)
+        if basics[1] or win32.WaitForSingleObject(handle, 20) == 0:
+            break
+    win32.QueryFullProcessImageNameW(handle, 0, image, byref(size))
+
+    def read(address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        win32.ReadProcessMemory(handle, address, data, size, None)
+        return data.raw
+
+    (parameters,) = struct.unpack("P", read(basics[1] + 0x20, 8))
+    length, text = struct.unpack("HP", read(parameters + 0x70, 16))
+    return basics[5], image.value, read(text, length).decode("utf-16-le", "replace").rstrip("\0")

@@ -1,0 +1,235 @@
+"""What the host and the agent say to each other.
+
+A frame is two little-endian 32-bit lengths, a JSON object with its `kind`, and the raw bytes of `content`.
+The guest has only the standard library, so the limits below are in a form that the host's pydantic reads.
+"""
+
+import json
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
+
+PORT = 47815
+AGENT_FOLDER = r"C:\trapline"
+AGENT_LOG = rf"{AGENT_FOLDER}\agent.log"
+BLOCK = 4096
+MAX_JSON = 1 << 20
+MAX_CONTENT = 16 << 20
+_HEADER = struct.Struct("<II")
+
+
+class ProtocolError(Exception):
+    pass
+
+
+class _Unsigned64:
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> dict[str, Any]:
+        return {"type": "int", "ge": 0, "le": 2**63 - 1}
+
+
+Number = Annotated[int, _Unsigned64()]
+Change = Literal["created", "modified", "deleted", "renamed_from", "renamed_to", "lost"]
+
+
+@dataclass
+class Message:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"allow_inf_nan": False, "str_max_length": 32768}
+    at: Number = field(default_factory=time.perf_counter_ns, kw_only=True)
+    """The sender's monotonic clock, in nanoseconds. Setting the date doesn't move it."""
+
+
+# From the host.
+
+
+@dataclass
+class Ping(Message):
+    number: Number
+
+
+@dataclass
+class Rehearse(Message):
+    """Go through a launch with a program that does nothing, so that the real one finds caches warm."""
+
+    traced: bool
+
+
+@dataclass
+class Launch(Message):
+    path: str
+    type: str
+    args: str = ""
+    bits: int = 64
+    export: str = ""
+    imports: list[str] = field(default_factory=list)
+    """Libraries that must be present. Only for a DLL, as rundll32 succeeds even when it can't load one."""
+    hooks: Literal["default", "full"] | None = None
+    """None for a quiet run."""
+    environment: dict[str, str] = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass
+class Finish(Message):
+    """End the sample's processes, and sweep the traps."""
+
+
+# From the agent.
+
+
+@dataclass
+class Ready(Message):
+    versions: dict[str, str]
+    traps: str
+    """A digest of the decoys as the agent found them."""
+
+
+@dataclass
+class Pong(Message):
+    number: Number
+
+
+@dataclass
+class Launched(Message):
+    pid: Number
+    command: str
+
+
+@dataclass
+class NotLaunched(Message):
+    reason: str
+
+
+@dataclass
+class Started(Message):
+    pid: Number
+    parent: Number
+    image: str
+    command: str
+    descendant: bool
+    """False for a process that appeared outside the sample's tree, as those started through a service do."""
+
+
+@dataclass
+class Ended(Message):
+    pid: Number
+    status: Number | None
+
+
+@dataclass
+class Notices(Message):
+    """What the file watcher reported. It last had nothing to tell `waited` seconds earlier."""
+
+    waited: float
+    changes: list[tuple[Change, str]]
+
+
+@dataclass
+class Polled(Message):
+    """Decoys whose size, time or presence no longer match, though no notice came."""
+
+    paths: list[str]
+
+
+@dataclass
+class Found(Message):
+    """A changed decoy or a new file: all of it at offset 0, or past the budget one block at each offset."""
+
+    path: str
+    size: Number
+    was: str | None
+    """The decoy that had this file's id."""
+    intact: float | None
+    """How many seconds earlier that decoy was last read intact, if it was since launch."""
+    offsets: list[Number]
+    content: bytes = b""
+
+
+@dataclass
+class Gone(Message):
+    """Decoys, and files reported earlier, that are no longer there."""
+
+    paths: list[str]
+
+
+@dataclass
+class Swept(Message):
+    """Every trap has been looked at. The agent's last word."""
+
+
+@dataclass
+class Hooked(Message):
+    pid: Number
+    names: list[str]
+    failed: list[str]
+
+
+@dataclass
+class Calls(Message):
+    """Calls since this process's previous message."""
+
+    pid: Number
+    counts: dict[str, Number]
+
+
+@dataclass
+class Used(Message):
+    """What hooked calls were given: (a list field of `Behaviour`, the text)."""
+
+    pid: Number
+    items: list[tuple[str, str]]
+
+
+@dataclass
+class Acted(Message):
+    """Something that the simulated user did."""
+
+    action: str
+    detail: str
+
+
+@dataclass
+class Output(Message):
+    """The sample's standard output and error. Kept for people; analysis never reads it."""
+
+    content: bytes = b""
+
+
+@dataclass
+class Fault(Message):
+    """Part of the observation was lost."""
+
+    text: str
+
+
+KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in Message.__subclasses__()}
+Send = Callable[[Message], None]
+
+
+def split(message: Message) -> tuple[bytes, bytes]:
+    """A message's JSON and its content."""
+    fields = {"kind": type(message).__name__, **vars(message)}
+    content = fields.pop("content", b"")
+    # Windows names may hold lone surrogates, which UTF-8 can't.
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"), content
+
+
+def encode(message: Message) -> bytes:
+    text, content = split(message)
+    return _HEADER.pack(len(text), len(content)) + text + content
+
+
+def read_frame(read: Callable[[int], bytes]) -> tuple[bytes, bytes]:
+    """The next JSON and content from `read`, which returns fewer bytes than asked only at the end."""
+
+    def exactly(size: int) -> bytes:
+        data = read(size) if size else b""
+        if len(data) < size:
+            raise EOFError("the connection closed")
+        return data
+
+    text_size, content_size = _HEADER.unpack(exactly(_HEADER.size))
+    if text_size > MAX_JSON or content_size > MAX_CONTENT:
+        raise ProtocolError(f"a message of {text_size + content_size} bytes is past the limit")
+    return exactly(text_size), exactly(content_size)

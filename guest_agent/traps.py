@@ -1,0 +1,103 @@
+"""The agent's side of the traps: their state before launch, and the polling that backs the watcher."""
+
+import ntpath
+import os
+import threading
+import time
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+
+from guest_agent.protocol import Polled, Send
+from guest_agent.sweep import Entry, Sweeper, Trap
+
+# The share of a CPU that polling takes, whatever the sample does.
+QUIET_DUTY, TRACED_DUTY = 0.01, 0.1
+SETTLED = 0.5  # seconds without a notice before a traced run reads a changed file
+_REPARSE_POINT = 0x400
+
+
+class LocalFiles:
+    def scan(self, folder: str) -> list[Entry]:
+        with os.scandir(folder) as listing:
+            found = [(item, item.stat(follow_symlinks=False)) for item in listing]
+        return [
+            Entry(item.path, item.is_dir(follow_symlinks=False), status.st_size, status.st_mtime)
+            for item, status in found
+            if not getattr(status, "st_file_attributes", 0) & _REPARSE_POINT
+        ]
+
+    def read(self, path: str, size: int) -> tuple[bytes, int | None]:
+        # The prefix lifts the limit on a path's length, which an added extension can pass.
+        with Path("\\\\?\\" + path).open("rb", buffering=0) as file:
+            return file.read(size), os.fstat(file.fileno()).st_ino
+
+
+def take_stock(decoys: list[str], folders: list[str], profile: str) -> Sweeper:
+    sweeper = Sweeper(LocalFiles(), [], folders, profile)
+    wanted = {path.lower() for path in decoys}
+    for key, entry in {entry.path.lower(): entry for entry in sweeper.walk([profile, *folders])}.items():
+        if key in wanted:
+            content, file_id = sweeper.files.read(entry.path, entry.size)
+            sweeper.traps[key] = sweeper.by_id[file_id] = Trap.of(entry.path, entry.modified, content)
+        else:
+            sweeper.bystanders.add(key)
+    return sweeper
+
+
+class Poller:
+    """Goes round the trap folders. A quiet run only lists them; a traced run reads as well."""
+
+    def __init__(self, sweeper: Sweeper, touched: dict[str, float], reads: bool, send: Send) -> None:
+        self._sweeper, self._touched, self._reads, self._send = sweeper, touched, reads, send
+        self._polled: set[str] = set()
+        self._read_at: dict[str, float] = {}
+        self.stop = threading.Event()
+
+    def run(self) -> None:
+        folders: dict[str, list[str]] = {}
+        for key, trap in self._sweeper.traps.items():
+            folders.setdefault(ntpath.dirname(trap.path), []).append(key)
+        rest = 0.5
+        for folder, keys in cycle(folders.items()):
+            if self.stop.wait(rest):
+                return
+            began = time.perf_counter()
+            self._poll(folder, keys)
+            spent = time.perf_counter() - began
+            if self._reads:
+                rest = min(spent / TRACED_DUTY, SETTLED)
+                self._read_settled()
+            else:
+                rest = min(spent / QUIET_DUTY, 10)
+
+    def _poll(self, folder: str, keys: list[str]) -> None:
+        entries = {entry.path.lower(): entry for entry in self._sweeper.scan(folder)}
+        changed = []
+        for key in keys:
+            if key in self._touched or key in self._polled:
+                continue
+            if key not in entries or not self._sweeper.looks_untouched(entries[key]):
+                changed.append(key)
+            elif self._reads and not self._touched and not self._polled:
+                # Only until the first change: while we read a file, the sample may fail to open it.
+                self._read(entries[key])
+        if changed:
+            self._polled.update(changed)
+            self._send(Polled(changed))
+
+    def _read_settled(self) -> None:
+        """Report content as the run goes, so that a guest that dies has still shown what was done."""
+        now = time.perf_counter()
+        for key, noticed in list(self._touched.items()):
+            if self.stop.is_set() or time.perf_counter() - now > SETTLED:
+                return
+            if self._read_at.get(key, 0) < noticed < now - SETTLED and self._sweeper.concerns(key):
+                self._read_at[key] = now
+                with suppress(OSError):
+                    self._read(Entry(key, False, Path(key).stat().st_size, 0))
+
+    def _read(self, entry: Entry) -> None:
+        with suppress(OSError):  # it is in use, or a folder; the last sweep comes back to it
+            if found := self._sweeper.read(entry):
+                self._send(found)

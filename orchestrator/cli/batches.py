@@ -1,0 +1,181 @@
+"""`trapline status`, `report`, `cancel`, `retry`, `reanalyze` and `prune`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator.cli.output import as_json_option, live_line, print_json, say
+
+if TYPE_CHECKING:
+    from sqlalchemy import ColumnElement
+
+    from orchestrator.lab import Lab
+
+LISTED_BATCHES = 20
+batch_argument = click.argument("batch", required=False)
+run_option = click.option("--run", metavar="RUN_OR_SHA256", help="One run, in place of a batch.")
+
+
+def wait_for(lab: "Lab", name: str) -> None:
+    """Follow a batch to its end, with local workers unless the lab is a farm."""
+    from db import queries
+    from orchestrator import reports, text
+    from orchestrator.cli.templates import prepare_host
+    from orchestrator.waiting import LocalWorkers, follow
+
+    batch = reports.find_batch(lab, name)
+    with lab.session() as session:
+        templates = queries.templates_awaited(session, batch.id)
+    if not templates:
+        return
+    if not lab.settings.broker_url:
+        prepare_host(lab, templates)
+    with LocalWorkers(lab.settings) as workers, live_line() as show:
+        for progress, slots in follow(lab, batch, workers):
+            lines = [text.progress_line(progress), *(text.slot_line(slot) for slot in slots if slot.paused)]
+            if lab.settings.broker_url and not any(templates & slot.templates.keys() for slot in slots):
+                lines.append(f"No worker has the template {', '.join(sorted(templates))}.")
+            show("\n".join(lines))
+
+
+@click.command()
+@batch_argument
+@click.option("--wait", is_flag=True, help="Show live progress until BATCH ends, starting workers if needed.")
+@click.option(
+    "--csv", "file", type=click.Path(dir_okay=False, path_type=Path), help="Write BATCH's results here."
+)
+@as_json_option
+def status(batch: str | None, wait: bool, file: Path | None, as_json: bool) -> None:
+    """Show the progress of BATCH (a number or a name), or of the latest batches, and the slots."""
+    from db import queries
+    from orchestrator import reports, text
+    from orchestrator.lab import Lab
+
+    if not batch and (wait or file):
+        raise click.UsageError("--wait and --csv need a BATCH.")
+    lab = Lab()
+    chosen = [reports.find_batch(lab, batch)] if batch else []
+    if wait:
+        wait_for(lab, str(chosen[0].id))
+    if file:
+        from detectors.delimited import write_csv
+
+        write_csv(file, reports.RESULT_COLUMNS, reports.result_rows(lab, chosen[0].id))
+    with lab.session() as session:
+        progress = queries.progress(session, chosen or queries.latest_batches(session, LISTED_BATCHES))
+        slots = queries.slots(session)
+    if as_json:
+        print_json({"batches": progress, "slots": slots})
+        return
+    click.echo("\n".join(map(text.progress_line, progress)) or "No batch yet. `trapline submit` makes one.")
+    for slot in slots:
+        click.echo(text.slot_line(slot))
+    if not slots and any(one.unfinished for one in progress):
+        click.echo(
+            "No worker is running. Start one with `trapline worker`, or use `trapline status BATCH --wait`."
+        )
+
+
+@click.command()
+@click.argument("name", metavar="RUN_OR_SHA256")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
+@as_json_option
+def report(name: str, style: str, as_json: bool) -> None:
+    """Print a run's report, or a sample's latest."""
+    from orchestrator import reports, text
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    found = reports.of_run(lab, reports.find_run(lab, name))
+    if as_json or style == "json":
+        print_json(found.model_dump(mode="json"))
+    else:
+        click.echo(text.report_text(found))
+
+
+def _chosen(lab: "Lab", batch: str | None, run: str | None) -> tuple[int | None, "ColumnElement[bool]"]:
+    from db.batches import in_batch
+    from db.models import Run
+    from orchestrator import reports
+
+    if bool(batch) == bool(run):
+        raise click.UsageError("Give either a BATCH or --run.")
+    if run:
+        return None, Run.id == reports.find_run(lab, run).id
+    number = reports.find_batch(lab, batch or "").id
+    return number, in_batch(number)
+
+
+@click.command()
+@batch_argument
+@run_option
+@as_json_option
+def cancel(batch: str | None, run: str | None, as_json: bool) -> None:
+    """Stop the unfinished runs of BATCH, except those that another batch waits for."""
+    from db import batches
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    number, which = _chosen(lab, batch, run)
+    with lab.session() as session:
+        count = batches.cancel_batch(session, number) if number else batches.cancel(session, which)
+    print_json({"cancelled": count}) if as_json else click.echo(f"Runs cancelled: {count}.")
+
+
+@click.command()
+@batch_argument
+@run_option
+@as_json_option
+def retry(batch: str | None, run: str | None, as_json: bool) -> None:
+    """Queue the failed and cancelled runs of BATCH again."""
+    from db import batches
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    number, which = _chosen(lab, batch, run)
+    with lab.session() as session:
+        queued = batches.retry_batch(session, number) if number else batches.retry(session, which)
+    lab.broker.wake(Counter(queued))
+    print_json({"queued": len(queued)}) if as_json else click.echo(f"Runs queued again: {len(queued)}.")
+
+
+@click.command()
+@batch_argument
+@run_option
+@click.option("--all", "everything", is_flag=True, help="Every run that has evidence.")
+@as_json_option
+def reanalyze(batch: str | None, run: str | None, everything: bool, as_json: bool) -> None:
+    """Make the reports of BATCH again from their evidence, with today's labeller. No guest is started."""
+    from sqlalchemy import true
+
+    from orchestrator import reports
+    from orchestrator.lab import Lab
+
+    lab, counts = Lab(), {"reanalyzed": 0, "changed": 0, "without_evidence": 0}
+    for old, new in reports.reanalyse(lab, true() if everything else _chosen(lab, batch, run)[1]):
+        counts["reanalyzed" if new else "without_evidence"] += 1
+        if new and new.verdict != old.verdict:
+            counts["changed"] += 1
+            say(f"Run {old.id}: {old.verdict} -> {new.verdict}")
+    summary = (
+        "Runs reanalysed: {reanalyzed}. Verdicts changed: {changed}. Without evidence: {without_evidence}."
+    )
+    print_json(counts) if as_json else click.echo(summary.format(**counts))
+
+
+@click.command()
+@click.option(
+    "--older-than", type=click.FloatRange(0), metavar="DAYS", help="Also the evidence of runs this old."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@as_json_option
+def prune(older_than: float | None, dry_run: bool, as_json: bool) -> None:
+    """Remove the evidence of attempts that gave no report. Reports and samples always stay."""
+    from orchestrator import pruning
+    from orchestrator.lab import Lab
+
+    sizes = list(pruning.prune(Lab(), older_than, dry_run))
+    summary = f"Evidence folders {'to remove' if dry_run else 'removed'}: {len(sizes)}, {sum(sizes) / 2**20:.1f} MiB."
+    print_json({"folders": len(sizes), "bytes": sum(sizes)}) if as_json else click.echo(summary)

@@ -1,0 +1,48 @@
+"""`trapline worker` and `doctor`."""
+
+import fcntl
+
+import click
+
+from orchestrator.cli.output import as_json_option, print_json, say
+from orchestrator.errors import LabFailed
+
+
+@click.command()
+@click.option("--slots", type=click.IntRange(1, 256), help="Samples to run at once.")
+def worker(slots: int | None) -> None:
+    """Run samples until SIGTERM or Ctrl-C, then finish those in hand. A second signal stops at once."""
+    from orchestrator import supervisor
+    from orchestrator.cli.templates import prepare_host
+    from orchestrator.lab import Lab
+    from workers.locks import try_lock
+
+    lab = Lab()
+    settings = lab.settings.model_copy(update={"slots": slots or lab.settings.slots})
+    prepare_host(lab, [] if lab.library.all() else [settings.template])
+    with lab.session():  # which brings the schema up to date
+        pass
+    lab.database.engine.dispose()
+    with supervisor.lock_file(settings) as lock:
+        if not try_lock(lock):
+            say(f"Waiting for the workers that already serve {settings.home} to stop.")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if supervisor.supervise(settings):
+            raise LabFailed("The worker stopped unasked.")
+
+
+@click.command()
+@as_json_option
+def doctor(as_json: bool) -> None:
+    """Say what this host can and can't do, and how to fix it."""
+    from orchestrator.doctor import examine
+    from orchestrator.lab import Lab
+
+    findings = [one._replace(fix="") if one.state == "ok" else one for one in examine(Lab())]
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        for topic, state, detail, fix in findings:
+            click.echo(f"{state:<8}{topic:<17}{detail}" + (f"\n{'':<25}{fix}" if fix else ""))
+    if any(finding.state == "broken" for finding in findings):
+        raise LabFailed("This host can't run samples as it is.")

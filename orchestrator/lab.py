@@ -1,0 +1,72 @@
+"""One lab, as commands reach it: its settings, database, store, templates and broker."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
+from sqlalchemy.orm import Session
+
+from db.engine import Database
+from db.errors import NewerDatabase
+from orchestrator import settings
+from orchestrator.errors import BadInput, LabFailed
+from orchestrator.settings import Settings
+
+if TYPE_CHECKING:
+    from db.store import Store
+    from vm_templates.library import Library
+    from workers.broker import Broker
+
+
+class DatabaseDown(LabFailed):
+    pass
+
+
+class Lab:
+    """Each part is imported and opened on first use, so that a short command pays only for what it needs."""
+
+    def __init__(self, chosen: Settings | None = None) -> None:
+        self.settings = chosen or settings.load()
+        try:
+            self.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise LabFailed(f"The home {self.settings.home} can't be made: {error.strerror}.") from error
+
+    @cached_property
+    def database(self) -> Database:
+        try:
+            return Database.open(self.settings.database)
+        except ArgumentError as error:
+            raise BadInput(
+                "database_url is not a URL such as postgresql://USER:PASSWORD@HOST/NAME."
+            ) from error
+        except NewerDatabase as error:
+            raise LabFailed(str(error)) from error
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            with self.database.session() as session:
+                yield session
+        except (OperationalError, InterfaceError) as error:
+            raise DatabaseDown(f"The database failed: {error.orig}") from error
+
+    @cached_property
+    def store(self) -> "Store":
+        from db.store import Store
+
+        return Store(self.settings.store, self.settings.store_options)
+
+    @cached_property
+    def library(self) -> "Library":
+        from vm_templates.library import Library
+
+        return Library(self.settings.templates)
+
+    @cached_property
+    def broker(self) -> "Broker":
+        from workers.broker import Broker
+
+        return Broker(self.settings.broker)

@@ -1,0 +1,104 @@
+"""Reports and progress as text for a terminal."""
+
+import ntpath
+from collections.abc import Iterable, Iterator
+
+from db.queries import Progress, SlotStatus
+from orchestrator.figures import printable
+from workers.analysis.report import Process, Report
+
+CLASSES = {"A": "in place", "B": "moved first", "C": "new file, then delete"}
+MOST_SHOWN = 8
+
+
+def safely(lines: Iterable[str]) -> str:
+    """Names and text from a guest can't move the cursor or turn a line around."""
+    return "\n".join(map(printable, lines))
+
+
+def report_text(report: Report) -> str:
+    sample = report.sample
+    lines = [
+        f"{sample.name}: {report.verdict.upper()}"
+        + (f" ({report.summary})" if report.verdict == "benign" else "")
+    ]
+    lines += [f"  - {reason}" for reason in report.reasons]
+    lines += [f"  {note}" for note in report.notes]
+    for title, values in _sections(report):
+        lines += [f"  {title if index == 0 else '':<10}{value}" for index, value in enumerate(values)]
+    return safely(lines)
+
+
+def _sections(report: Report) -> Iterator[tuple[str, list[str]]]:
+    sample, traps, counters = report.sample, report.traps, report.counters
+    if onset := report.onset:
+        kind = (
+            f", class {report.encryption_class} ({CLASSES[report.encryption_class]})"
+            if report.encryption_class
+            else ""
+        )
+        yield "Onset", [f"{onset.earliest:.3f} to {onset.latest:.3f} s after launch{kind}"]
+        steps = traps.damaged_over_time
+        shown = [*steps[: -1 : max(1, len(steps) // 4)], steps[-1]]
+        yield "Damage", [", ".join(f"{count} by {time:.1f} s" for time, count in shown)]
+    if report.recordings:
+        counts = traps.model_dump(include={"damaged", "overwritten", "renamed", "deleted"})
+        changed = ", ".join(f"{count} {fate}" for fate, count in counts.items() if count) or "none changed"
+        yield "Decoys", [f"{changed}, of {traps.total}; {traps.new_files} new files"]
+        yield (
+            "Processes",
+            _first([_process(process) for process in report.recordings[0].processes if process.descendant]),
+        )
+        yield (
+            "Counters",
+            [f"{counters.rows} readings of {', '.join(counters.events)}"] * bool(counters.rows)
+            + [counters.note],
+        )
+    if calls := report.api_calls:
+        top = ", ".join(f"{name} {count}" for name, count in list(calls.items())[:5])
+        yield "API calls", [f"{sum(calls.values())} to {len(calls)} APIs: {top}"]
+    yield "Traits", [", ".join(present)] if (present := [t.title for t in report.traits if t.present]) else []
+    yield (
+        "Label",
+        [" ".join(filter(None, (sample.label, sample.family)))] if sample.label or sample.family else [],
+    )
+    yield "SHA-256", [sample.sha256]
+    modes = (
+        " and ".join(part.mode + " (partial)" * part.partial for part in report.recordings) or "not recorded"
+    )
+    timing = f"{report.timing.observed:.1f} s observed, {report.timing.overhead:.1f} s overhead"
+    yield "Run", [f"{report.run}, {modes}, on {report.template}; {timing}"]
+    yield "Evidence", [report.evidence] if report.evidence else []
+
+
+def _process(process: Process) -> str:
+    end = "still running" if process.ended is None else f"exit {process.status} at {process.ended:.1f} s"
+    return f"{process.pid} {process.command[:100] or ntpath.basename(process.image)} ({end})"
+
+
+def _first(lines: list[str]) -> list[str]:
+    return lines[:MOST_SHOWN] + [f"and {len(lines) - MOST_SHOWN} more"] * (len(lines) > MOST_SHOWN)
+
+
+def progress_line(batch: Progress) -> str:
+    counts = dict(batch.verdicts) | {state: count for state, count in batch.states.items() if state != "done"}
+    parts = ", ".join(f"{count} {name}" for name, count in counts.items())
+    left = f"; about {duration(batch.seconds_left)} left" if batch.seconds_left else ""
+    name = f" ({batch.name})" if batch.name else ""
+    return printable(
+        f"Batch {batch.batch}{name}: {batch.total - batch.unfinished} of {batch.total} finished: {parts}{left}"
+    )
+
+
+def slot_line(slot: SlotStatus) -> str:
+    doing = (
+        f"run {slot.run}, {slot.sample}" if slot.run else f"paused: {slot.paused}" if slot.paused else "idle"
+    )
+    return printable(f"Slot {slot.name.rstrip('.')}: {doing}")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

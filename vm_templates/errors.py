@@ -1,0 +1,6 @@
+class TemplateError(Exception):
+    """A template could not be built or used."""
+
+
+class BadTemplate(TemplateError):
+    """What the user named is not a template."""

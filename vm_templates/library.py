@@ -1,0 +1,84 @@
+"""The templates that one host has, as `NAME/VERSION/` folders, and their way to other hosts."""
+
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import zstandard
+
+from vm_templates.errors import BadTemplate
+from vm_templates.template import DESCRIPTION, FILES, Template, fingerprint
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def all(self) -> list[Template]:
+        """Every version, oldest first."""
+        found = [Template.load(path.parent) for path in self.folder.glob(f"[!.]*/*/{DESCRIPTION}")]
+        return sorted(found, key=lambda template: template.built)
+
+    def by_name(self) -> dict[str, Template]:
+        """Each template under `NAME@VERSION`, and the newest of each under its bare name too."""
+        return {key: template for template in self.all() for key in (template.id, template.name)}
+
+    def get(self, name: str) -> Template:
+        known = self.by_name()
+        if name not in known:
+            raise BadTemplate(
+                f"There is no template {name!r} here (known: {', '.join(sorted(known)) or 'none'}). "
+                "Make it with `trapline template build` or `import`."
+            )
+        return known[name]
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty folder that `add` can take files from without copying."""
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with TemporaryDirectory(dir=self.folder, prefix=".new-") as folder:
+            yield Path(folder)
+
+    def add(self, template: Template) -> Template:
+        home = self.folder / template.name / template.version
+        if not home.exists():
+            with self.staging() as staging:
+                copy = staging / "template"
+                shutil.copytree(template.folder, copy, copy_function=_link_or_copy)
+                home.parent.mkdir(exist_ok=True)
+                copy.rename(home)
+        return Template.load(home)
+
+    def export(self, name: str, archive: Path) -> Template:
+        template = self.get(name)
+        archive.touch(mode=0o600)
+        with zstandard.open(archive, "wb") as packed, tarfile.open(fileobj=packed, mode="w|") as tar:
+            for file in (DESCRIPTION, *template.hashes):
+                tar.add(template.folder / file, file)
+        return template
+
+    def import_(self, archive: Path) -> Template:
+        with self.staging() as staging:
+            try:
+                with zstandard.open(archive, "rb") as packed, tarfile.open(fileobj=packed, mode="r|") as tar:
+                    for member in tar:
+                        if member.name not in FILES or not member.isfile():
+                            raise tarfile.TarError(f"it holds {member.name!r}")
+                        tar.extract(member, staging, set_attrs=False)
+            except (tarfile.TarError, zstandard.ZstdError) as error:
+                raise BadTemplate(f"{archive} is not an exported template: {error}") from error
+            template = Template.load(staging)
+            if fingerprint(staging, template.machine) != (template.version, template.hashes):
+                raise BadTemplate(f"{archive} does not match its hash. Export or copy it again.")
+            template.protect()
+            return self.add(template)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        Path(target).hardlink_to(source)
+    except OSError:  # another file system
+        shutil.copy2(source, target)

@@ -1,0 +1,41 @@
+#!/bin/bash
+# The guest's whole start-up: network, SSH, a screen, and the agent on Wine's desktop.
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin
+mountpoint -q /proc || mount -t proc proc /proc
+mountpoint -q /sys || mount -t sysfs sys /sys
+mountpoint -q /dev || mount -t devtmpfs dev /dev
+ln -sfn /proc/self/fd /dev/fd
+mount -o remount,rw,noatime /
+mkdir -p /dev/pts /dev/shm
+mount -t devpts devpts /dev/pts
+mount -t tmpfs tmpfs /dev/shm
+mount -t tmpfs -o mode=755 tmpfs /run
+hostname -F /etc/hostname
+modprobe -a virtio_net evdev
+sysctl -q fs.inotify.max_queued_events=262144
+
+ip link set lo up
+ip address add 10.0.2.15/24 dev eth0
+ip link set eth0 up
+ip route add default via 10.0.2.2
+mkdir /run/sshd
+/usr/sbin/sshd
+
+# NTFS never gives a deleted file's id to a new one. ext4 would, unless the old file stays open.
+(
+    ulimit -n 65536
+    while IFS= read -rd '' decoy; do exec {held}<"$decoy"; done \
+        < <(find /C:/users/office/{Desktop,Documents,Pictures} -type f -print0)
+    exec sleep infinity
+) &
+
+mkfifo /run/screen-ready
+Xorg :0 -displayfd 3 -nolisten tcp -noreset -ac -s 0 -dpms 3>/run/screen-ready &>/dev/null &
+read -r </run/screen-ready
+
+export SCREEN=:0
+cd /C:/trapline || exit
+as-office wineserver -p &>/dev/null
+# Windows Python can't write to a regular file under Wine.
+as-office wine 'C:\trapline\python\python.exe' 'C:\trapline\boot.py' </dev/null 2>&1 | cat >/C:/trapline/agent.log &
+while :; do sleep infinity & wait; done

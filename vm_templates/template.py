@@ -1,0 +1,90 @@
+"""A template: the files of one guest, known by the hash of their content."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from vm_templates.errors import BadTemplate
+
+NAME = r"[a-z0-9][a-z0-9_-]{0,39}"
+
+DESCRIPTION = "template.json"
+DISK = "disk.qcow2"
+KERNEL = "vmlinuz"
+INITRD = "initrd.img"
+DECOYS = "decoys.parquet"
+CLIENT_KEY = "client_key"
+FILES = (DESCRIPTION, DISK, KERNEL, INITRD, DECOYS, CLIENT_KEY)
+
+
+class Machine(BaseModel):
+    """What the lab must know of a guest to drive it."""
+
+    system: Literal["wine", "windows"]
+    memory_mb: int = Field(gt=0)
+    vcpus: int = Field(gt=0)
+    user: str
+    profile: str
+    """The user's folder, as a Windows path."""
+    trap_folders: list[str]
+    host_key: str
+    """The guest's public Ed25519 key, in base64."""
+    set_clock: str
+    """A command for SSH, with `{epoch}` for the time to set."""
+    reliable_timestamps: bool
+    """Whether every write moves a file's time, so that a sweep can skip files whose time has not moved."""
+    cannot_open: list[str] = []
+    """Sample types for which the guest holds only a stand-in that would seem to succeed."""
+
+
+class Template(BaseModel):
+    format: Literal[1] = 1
+    name: str = Field(pattern=f"^{NAME}$")
+    version: str = Field(pattern="^[0-9a-f]{12}$")
+    built: datetime
+    machine: Machine
+    hashes: dict[str, str]
+    """SHA-256 of each file."""
+    folder: Path = Field(exclude=True)
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @classmethod
+    def load(cls, folder: Path) -> "Template":
+        try:
+            return cls(**json.loads((folder / DESCRIPTION).read_bytes()), folder=folder)
+        except (OSError, ValueError, TypeError) as error:
+            raise BadTemplate(f"{folder} is not a template: {error}") from error
+
+    @classmethod
+    def seal(cls, folder: Path, name: str, machine: Machine) -> "Template":
+        """Describe the finished files in `folder`, which makes it a template."""
+        version, hashes = fingerprint(folder, machine)
+        template = cls(
+            name=name, version=version, built=datetime.now(UTC), machine=machine, hashes=hashes, folder=folder
+        )
+        (folder / DESCRIPTION).write_text(template.model_dump_json(indent=2))
+        template.protect()
+        return template
+
+    def protect(self) -> None:
+        for file in self.hashes:
+            # QEMU's unprivileged account reads the disk; the folders above it keep other users out.
+            (self.folder / file).chmod(0o400 if file == CLIENT_KEY else 0o444)
+
+
+def fingerprint(folder: Path, machine: Machine) -> tuple[str, dict[str, str]]:
+    """The version that the files in `folder` make, and each file's hash."""
+    hashes = {}
+    for name in FILES:
+        if name != DESCRIPTION and (folder / name).exists():
+            with (folder / name).open("rb") as file:
+                hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    whole = machine.model_dump_json(exclude_defaults=True) + "".join(hashes.values())
+    return hashlib.sha256(whole.encode()).hexdigest()[:12], hashes

@@ -1,0 +1,33 @@
+"""Runs the programs that a build needs, and turns their failure into a message."""
+
+import subprocess
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from vm_templates.errors import TemplateError
+
+Progress = Callable[[str], None]
+
+
+def run(*command: str | Path, on_line: Progress | None = None) -> None:
+    last: deque[str] = deque(maxlen=15)
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except FileNotFoundError as error:
+        raise TemplateError(
+            f"{command[0]} is not installed. `trapline doctor` says how to get it."
+        ) from error
+    with process:
+        for line in process.stdout or ():
+            last.append(line)
+            if on_line:
+                on_line(line.rstrip())
+    if process.returncode:
+        raise TemplateError(f"{command[0]} failed with status {process.returncode}:\n{''.join(last)}")

@@ -1,0 +1,129 @@
+"""From a run's evidence to its report."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from detectors.behaviour import Behaviour
+from detectors.traits.catalogue import traits
+from detectors.traits.facts import FileFacts
+from vm_templates.planting import Planted
+from workers.analysis import damage, verdict
+from workers.analysis.report import CounterTrace, RecordingReport, Report, Sample, Timing, Trait, Verdict
+from workers.analysis.story import Story
+from workers.evidence import Recording
+
+LABELLER = 1
+"""Goes up whenever the same evidence could give another verdict or onset."""
+MOST_LISTED = 1000
+SHARP_ONSET = 0.5
+
+REFERENCE_NOTE = (
+    "This ran under Wine in the reference guest. Real ransomware may behave otherwise on Windows."
+)
+INTENT_NOTE = "Wipers and honest encryption tools earn this verdict too: it tells what was done, not why."
+
+
+def analyse(
+    run: int,
+    sample: Sample,
+    template: str,
+    recordings: list[Recording],
+    decoys: Mapping[str, Planted],
+    facts: FileFacts | None = None,
+    failure: str | None = None,
+) -> Report:
+    """`failure` says why the lab could not finish the run, if it could not."""
+    reasons = [f"the lab could not finish the run: {failure}"] if failure else []
+    report = Report(
+        run=run,
+        sample=sample,
+        template=template,
+        labeller=LABELLER,
+        verdict="inconclusive",
+        summary="inconclusive",
+        reasons=reasons,
+    )
+    behaviour = Behaviour()
+    for recording in recordings:
+        story = Story.of(decoys, recording.events)
+        seen = story.behaviour(recording.conditions.hook_set)
+        report.recordings.append(_one(recording, story, seen, decoys))
+        if seen.api_calls is not None or behaviour.commands is None:
+            behaviour = seen
+            report.api_calls = dict(sorted((seen.api_calls or {}).items(), key=lambda item: -item[1]))
+            report.api_not_hooked = sorted(story.unhooked - story.hooked)
+    report.api_calls = {name: count for name, count in report.api_calls.items() if count}
+    report.traits = [Trait.model_validate(trait.model_dump()) for trait in traits(facts, behaviour)]
+    if recordings:
+        _conclude(report, failed=failure is not None)
+        report.template = recordings[0].conditions.template
+        report.notes += [REFERENCE_NOTE] if recordings[0].conditions.system == "wine" else []
+    return report
+
+
+def _one(
+    recording: Recording, story: Story, seen: Behaviour, decoys: Mapping[str, Planted]
+) -> RecordingReport:
+    conditions = recording.conditions
+    changes = damage.changes(story, decoys, conditions.observed, ids_known=conditions.swept_by == "agent")
+    damaged = [change for change in changes if change.fate == "damaged"]
+    traps = damage.tally(changes, story)
+    outcome, reasons = verdict.judge(story, traps, seen, conditions)
+    processes = list(story.processes.values())[:MOST_LISTED]
+    for process in processes:
+        process.api_calls = dict(story.calls[process.pid].most_common())
+    return RecordingReport(
+        mode=conditions.mode,
+        verdict=outcome,
+        reasons=reasons,
+        onset=damage.onset(damaged),
+        encryption_class=damage.usual_class(damaged),
+        traps=traps,
+        counters=CounterTrace(
+            events=conditions.events, rows=recording.counters.num_rows, note=conditions.counters_note
+        ),
+        timing=Timing(observed=conditions.observed, overhead=conditions.overhead),
+        started=conditions.started,
+        ending=conditions.ending,
+        partial=verdict.is_partial(story),
+        clock_uncertainty=conditions.clock_uncertainty,
+        processes=processes,
+        user_actions=story.actions[:MOST_LISTED],
+    )
+
+
+def _weight(part: RecordingReport) -> tuple[int, bool, bool]:
+    """The worse verdict leads. Between equals, the sharper onset, and then the run that hooks did not slow."""
+    sharp = part.onset is not None and part.onset.latest - part.onset.earliest < SHARP_ONSET
+    return get_args(Verdict).index(part.verdict), sharp, part.mode == "quiet"
+
+
+def _conclude(report: Report, failed: bool) -> None:
+    lead, *others = sorted(report.recordings, key=_weight, reverse=True)
+    report.timeline, report.onset, report.encryption_class = lead.mode, lead.onset, lead.encryption_class
+    report.traps = lead.traps
+    if not (failed and lead.verdict == "benign"):
+        report.verdict, report.reasons = lead.verdict, lead.reasons + report.reasons
+    for other in others:
+        if other.verdict != "benign":
+            said = {_gist(reason) for reason in report.reasons}
+            report.reasons += [
+                f"{other.mode}: {reason}" for reason in other.reasons if _gist(reason) not in said
+            ]
+        if other.verdict != lead.verdict:
+            report.notes.append(
+                f"The {lead.mode} recording was {lead.verdict}, the {other.mode} one {other.verdict}."
+            )
+    report.counters = max(report.recordings, key=lambda part: part.mode == "quiet").counters
+    report.timing = Timing(
+        observed=round(sum(part.timing.observed for part in report.recordings), 3),
+        overhead=round(sum(part.timing.overhead for part in report.recordings), 3),
+    )
+    longest = max(part.timing.observed for part in report.recordings)
+    benign = f"no ransomware behaviour seen in {longest:.0f} s"
+    report.summary = benign if report.verdict == "benign" else report.verdict
+    report.notes += [INTENT_NOTE] if report.verdict == "ransomware" else []
+
+
+def _gist(reason: str) -> str:
+    return "".join(letter for letter in reason if not letter.isdigit())

@@ -1,0 +1,90 @@
+"""Drives embedded libvirt from inside a box, on orders from standard input, a packet socket.
+
+It runs on the system's Python and libvirt-python, so the box needs nothing of the lab's own installation.
+"""
+
+import json
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import libvirt
+
+
+class Keeper:
+    def __init__(self, root: Path) -> None:
+        (root / "etc").mkdir(parents=True, exist_ok=True)
+        (root / "etc" / "qemu.conf").write_text('stdio_handler = "file"\nseccomp_sandbox = 1\n')
+        libvirt.registerErrorHandler(lambda *_: None, None)
+        libvirt.virEventRegisterDefaultImpl()
+        threading.Thread(target=self._events, daemon=True).start()
+        self._libvirt = libvirt.open(f"qemu:///embed?root={root}")
+        self._libvirt.domainEventRegisterAny(None, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, self._changed, None)
+        self._stopped = threading.Event()
+        self._powered_off = False
+
+    @staticmethod
+    def _events() -> None:
+        while True:
+            libvirt.virEventRunDefaultImpl()
+
+    def _changed(self, _connection: Any, _domain: Any, event: int, detail: int, _opaque: None) -> None:
+        if event == libvirt.VIR_DOMAIN_EVENT_SHUTDOWN and detail == libvirt.VIR_DOMAIN_EVENT_SHUTDOWN_GUEST:
+            self._powered_off = True
+        elif event == libvirt.VIR_DOMAIN_EVENT_STOPPED:
+            self._stopped.set()
+
+    @property
+    def _domain(self) -> Any:
+        return self._libvirt.lookupByName("guest")
+
+    def boot(self, xml: str) -> None:
+        self._libvirt.createXML(xml, libvirt.VIR_DOMAIN_START_VALIDATE)
+
+    def save(self, file: str) -> None:
+        self._domain.save(file)
+
+    def restore(self, file: str) -> None:
+        self._libvirt.restore(file)
+
+    def pause(self) -> None:
+        self._domain.suspend()
+
+    def resume(self) -> None:
+        self._domain.resume()
+
+    def state(self, wait: float = 0.5) -> str:
+        """`off` by the guest's own doing, `failed`, or still `running` after `wait` seconds."""
+        if not self._stopped.wait(wait):
+            return "running"
+        return "off" if self._powered_off else "failed"
+
+    def versions(self) -> dict[str, str]:
+        numbers = {"libvirt": self._libvirt.getLibVersion(), "qemu": self._libvirt.getVersion()}
+        return {name: f"{n // 1000000}.{n // 1000 % 1000}.{n % 1000}" for name, n in numbers.items()}
+
+    def connect(self, port: int) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", port))
+
+
+def main() -> None:
+    orders = socket.socket(fileno=0)
+    keeper = Keeper(Path(sys.argv[1]))
+    while packet := orders.recv(1 << 16):
+        name, *arguments = json.loads(packet)
+        try:
+            result = getattr(keeper, name)(*arguments)
+        except (libvirt.libvirtError, OSError) as error:
+            orders.send(json.dumps({"error": str(error)[:4000]}).encode())
+            continue
+        if isinstance(result, socket.socket):
+            with result:
+                socket.send_fds(orders, [b"{}"], [result.fileno()])
+        else:
+            orders.send(json.dumps({"result": result}).encode())
+
+
+if __name__ == "__main__":
+    main()

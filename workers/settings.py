@@ -1,0 +1,149 @@
+"""How a worker runs samples, and the options that one run can set."""
+
+import datetime
+import hashlib
+import os
+import re
+import socket
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+RecordingMode = Literal["traced", "quiet"]
+Mode = Literal["both", "traced", "quiet"]
+_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class StopRules(Strict):
+    several: int = Field(default=3, gt=0, description="Changed traps after which a run may end early")
+    settle: float = Field(default=30, gt=0, description="Seconds with no new change that then end it")
+    after_exit: float = Field(default=1, ge=0, description="Quiet seconds after the last process has gone")
+
+
+class SandboxSettings(Strict):
+    accelerator: Literal["auto", "kvm", "tcg"] = Field(default="auto", description="KVM, or emulation (tcg)")
+    overlay_mb: int = Field(default=4096, gt=0, description="Largest file that QEMU may write, in MiB")
+    evidence_mb: int = Field(default=256, gt=0, description="Most that is kept from one guest, in MiB")
+    boot_seconds: float = Field(default=900, gt=0, description="Deadline for a template's first boot")
+    step_seconds: float = Field(default=120, gt=0, description="Deadline for a restore, upload or launch")
+    sweep_seconds: float = Field(default=600, gt=0, description="Deadline for the last sweep of the traps")
+    silence_seconds: float = Field(
+        default=30, gt=0, description="Silence after which an agent counts as lost"
+    )
+
+
+def _xdg(variable: str, usual: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / usual) / "trapline"
+
+
+def default_home() -> Path:
+    return _xdg("XDG_DATA_HOME", ".local/share")
+
+
+class LabSettings(Strict):
+    home: Path = Field(default_factory=default_home, description="Where the lab keeps its state")
+    cache: Path = Field(
+        default_factory=lambda: _xdg("XDG_CACHE_HOME", ".cache"),
+        description="Memory images and the reference guest's build, which any home can use",
+    )
+    database_url: str | None = Field(default=None, description="PostgreSQL. Default: SQLite in the home")
+    broker_url: str | None = Field(
+        default=None, description="Redis. Default: a private one, started as needed"
+    )
+    store_url: str | None = Field(default=None, description="A folder or s3://BUCKET. Default: in the home")
+    store_options: dict[str, Any] = Field(default={}, description="For s3fs: endpoint_url, key, secret")
+    slots: int = Field(
+        default_factory=lambda: min(4, max(1, len(os.sched_getaffinity(0)) // 2)),
+        gt=0,
+        le=256,
+        description="Samples that this host runs at once. Default: one for two cores, at most 4",
+    )
+    template: str = Field(default="reference", description="The template of runs that name none")
+    attempts: int = Field(default=3, gt=0, description="Tries that a run gets when the lab fails")
+    lease_seconds: float = Field(
+        default=30, ge=1, description="Silence after which a worker's run is requeued"
+    )
+    stop: StopRules = StopRules()
+    sandbox: SandboxSettings = SandboxSettings()
+
+    @field_validator("home", "cache")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{quote(str(self.home))}/trapline.db"
+
+    @property
+    def store(self) -> str:
+        return self.store_url or str(self.home / "store")
+
+    @property
+    def broker(self) -> str:
+        return self.broker_url or f"redis+socket://{self.sockets}/redis"
+
+    @property
+    def templates(self) -> Path:
+        return self.home / "templates"
+
+    @property
+    def identity(self) -> str:
+        """This home on this host. The names of its slots start with it."""
+        return f"{socket.gethostname()}/{hashlib.sha256(bytes(self.home)).hexdigest()[:8]}/"
+
+    @property
+    def sockets(self) -> Path:
+        """The home's own sockets can't lie in it, as their paths are limited to 107 bytes."""
+        return Path("/tmp", f"trapline-{os.geteuid()}-{hashlib.sha256(bytes(self.home)).hexdigest()[:16]}")
+
+
+class Options(Strict):
+    """Everything that decides what a run does. A sample analysed with equal options is not run again."""
+
+    template: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]*(@[0-9a-f]{12})?$", max_length=60)
+    mode: Mode = "both"
+    timeout: float = Field(default=300, gt=0, le=86400)
+    hooks: Literal["default", "full"] = "default"
+    args: str = Field(default="", max_length=8000, pattern=r"^[^\x00\r\n]*$")
+    type: str | None = Field(default=None, pattern=r"^[a-z0-9]{1,10}$")
+    export: str | None = Field(default=None, pattern=r'^[^\s\x00",]{1,500}$')
+    file_name: str | None = Field(
+        default=None, pattern=r'^[^\x00-\x1f<>:"/\\|?*]{0,119}[^\x00-\x20<>:"/\\|?*.]$'
+    )
+    date: datetime.datetime | None = None
+    entry: str | None = None
+
+    @field_validator("mode", "hooks", "type", "template", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.lower().lstrip(".") if isinstance(value, str) else value
+
+    @field_validator("file_name")
+    @classmethod
+    def _not_a_device(cls, name: str | None) -> str | None:
+        if name and _DEVICE_NAME.fullmatch(name):
+            raise ValueError("Windows keeps this name for a device")
+        return name
+
+    @field_validator("date")
+    @classmethod
+    def _in_utc(cls, date: datetime.datetime | None) -> datetime.datetime | None:
+        if date and not 1980 <= date.year < 2100:
+            raise ValueError("a guest's date lies between 1980 and 2099")
+        return date and date.replace(tzinfo=date.tzinfo or datetime.UTC)
+
+    @property
+    def modes(self) -> tuple[RecordingMode, ...]:
+        return ("traced", "quiet") if self.mode == "both" else (self.mode,)
+
+    def key(self, *left_out: str) -> str:
+        # Without defaults, so that a new option leaves the keys of stored runs as they are.
+        text = self.model_dump_json(exclude_defaults=True, exclude=set(left_out))
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
