@@ -137,7 +137,7 @@ def read_sheet(
 ) -> Sheet:
     """Read a table whose header names some of the `expected` keys; what stands above it is a title.
 
-    With none expected, or none found, the header is the first row of full width.
+    With none expected, or none found, the header is the first row with the most words.
     The caller checks for the columns that it needs: `"path" in sheet`.
     A row with too many cells is an error, and so is one with too few under `whole_rows`.
     If `on_bad_row` is given, it gets the line and the cause instead, and the row is skipped.
@@ -184,8 +184,9 @@ def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str,
     for separator in SEPARATORS:
         for line, cells in islice(_rows(path, text[: 4 << 20], separator, strict=False), MAX_TITLE_ROWS):
             named = len(set(expected) & set(map(column_key, cells)))
+            width = () if named else (sum(not cell[:1].isdigit() for cell in cells if cell), len(cells))
             # Among equals the earliest line wins, and then the separator that is listed first.
-            candidates.append(((named, 0 if named else len(cells), -line), separator, line))
+            candidates.append(((named, width, -line), separator, line))
     if not candidates:
         raise DataError(f"{path}: is empty.")
     return max(candidates, key=lambda candidate: candidate[0])[1:]

@@ -51,7 +51,7 @@ def write_predictions(result: dict[str, Any], path: Path) -> None:
 
 
 def name_drivers(drivers: list[dict[str, Any]]) -> str:
-    return ", ".join(f"{each['feature']}={each['value']:g} ({each['effect']:+.2f})" for each in drivers)
+    return ", ".join(f"{each['feature']}={each['value']:g} ({each['effect']:+.3f})" for each in drivers)
 
 
 def _column_notes(model: Model, table: Table) -> list[str]:

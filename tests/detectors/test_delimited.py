@@ -48,6 +48,10 @@ def test_a_file_reads_the_same_however_it_was_saved(sheet, content):
     assert found.numbers(["size"]).tolist() == [[1.5], [2]]
 
 
+def test_a_header_of_unknown_names_is_found_above_decimal_commas(sheet):
+    assert sheet("Counts\nopen;close\n1,5;2,5\n").numbers(["open", "close"]).tolist() == [[1.5, 2.5]]
+
+
 def test_a_single_column_is_a_table(sheet):
     assert sheet("My samples\nPath\na;b.exe\nc.exe\n").texts("path") == ["a;b.exe", "c.exe"]
 
