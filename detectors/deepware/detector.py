@@ -1,7 +1,8 @@
 """The DeepWare estimator. Importing it, and scoring with it, need no TensorFlow."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,9 @@ class DeepWare(Windowed):
         rolling = self._fit_rolling(table)
         from detectors.deepware import fitting, recipes
 
-        def learn(part: Table) -> recipes.Learned:
-            windows = Windows.of(part, replace(rolling, hop=1) if self.recipe == "tuned" else rolling)
-            return recipes.learn(windows, table.features, rolling, self.recipe, self.epochs, self.seed)
-
+        learn = partial(
+            recipes.learn_table, rolling=rolling, recipe=self.recipe, epochs=self.epochs, seed=self.seed
+        )
         self.scorer_, self.findings_ = fitting.fit_scorer(
             table, rolling, learn, self.sustain, self.false_alarm_share, self.seed
         )

@@ -1,6 +1,6 @@
 """From labelled windows to a scorer, by either recipe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from detectors.deepware.ordering import order_events
 from detectors.deepware.scorer import DEEPEST, Scorer
 from detectors.deepware.windows import Rolling, Windows, chunks
 from detectors.learners.trees import Trees
+from detectors.table import Table
 
 MOST_WINDOWS = 125_000
 """Of each class. More would cost time and memory, and the steps below would hardly see them."""
@@ -59,6 +60,12 @@ def learn(
     return Learned(Scorer(recipe, events, rolling, image, network.export(model), trees, Alarm()), model)
 
 
+def learn_table(table: Table, rolling: Rolling, recipe: str, epochs: int, seed: int) -> Learned:
+    """`tuned` learns from a window at every reading, and `paper` from those that would be scored."""
+    windows = Windows.of(table, replace(rolling, hop=1) if recipe == "tuned" else rolling)
+    return learn(windows, table.features, rolling, recipe, epochs, seed)
+
+
 def draw_batches(count: int, budget: Budget, epochs: int, seed: int) -> np.ndarray:
     """Steps by batch size: shuffled passes over `count` positions."""
     steps = max(FEWEST_STEPS, (epochs or budget.epochs) * count // budget.batch)
@@ -76,15 +83,15 @@ def _boost(images: np.ndarray, positive: np.ndarray, weights: np.ndarray, seed: 
     # The number and depth of the trees are what scoring a window in 100 µs leaves room for.
     trees = boosting(
         seed,
-        n_estimators=400,
+        n_estimators=500,
         max_depth=DEEPEST,
         num_leaves=2**DEEPEST,
-        learning_rate=0.15,
+        learning_rate=0.25,
         max_bin=127,
-        colsample_bytree=0.2,
+        colsample_bytree=0.15,
         subsample=0.5,
         subsample_freq=1,
-        reg_lambda=min(20, len(images) / 1000),
+        reg_lambda=min(60, len(images) / 2000),
         min_child_samples=int(np.clip(len(images) // 100, 2, 100)),
     )
     trees.fit(images.reshape(len(images), -1), positive, sample_weight=weights)

@@ -18,7 +18,7 @@ from detectors.table import Table
 
 NETWORK_SHARE = 0.4
 """Of the log-odds, where there are trees to give the rest."""
-DEEPEST = 6
+DEEPEST = 5
 
 
 @dataclass(eq=False)
@@ -55,7 +55,8 @@ class Scorer:
     def score(self, window: np.ndarray) -> float:
         """The probability of ransomware for raw counts: `rolling.length` readings by `events`."""
         shape = (self.rolling.length, len(self.events))
-        if window.shape != shape or not 0 <= window.min() <= window.max() < math.inf:
+        counts = window.ravel().tolist()  # For so few, built-ins are quicker than NumPy's reductions.
+        if window.shape != shape or min(counts) < 0 or not math.isfinite(sum(counts)):
             raise DataError(
                 f"A window is {shape[0]} readings of {shape[1]} counts, none missing or negative."
             )
@@ -131,7 +132,7 @@ class Stream:
 
 
 class _Walk:
-    """`Trees.total` for one row, several times sooner: full trees, level by level, small enough to cache."""
+    """`Trees.total` for one row, several times sooner: full trees, walked level by level."""
 
     def __init__(self, trees: Trees) -> None:
         # A leaf is its own two children, so the children of slot n are always slots 2n and 2n + 1.
@@ -142,13 +143,12 @@ class _Walk:
         while (trees.feature[nodes] >= 0).any():
             if len(self._levels) == DEEPEST:
                 raise ValueError(f"a tree is deeper than {DEEPEST}")
-            tests = trees.feature[nodes].clip(0).astype(np.uint16), trees.threshold[nodes].astype(np.float32)
-            self._levels.append(tests)
+            self._levels.append((trees.feature[nodes].clip(0), trees.threshold[nodes].astype(np.float32)))
             nodes = children[nodes].ravel()
         self._leaves = trees.value[nodes].astype(np.float32)
 
     def __call__(self, row: np.ndarray) -> float:
         slots = self._roots
         for features, thresholds in self._levels:
-            slots = slots + slots + (row.take(features[slots]) > thresholds[slots])
-        return float(self._leaves[slots].sum())
+            slots = slots + slots + (row[features[slots]] > thresholds[slots])
+        return float(np.add.reduce(self._leaves[slots]))

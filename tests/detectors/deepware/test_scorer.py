@@ -1,0 +1,89 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from detectors.deepware.scorer import NETWORK_SHARE, Scorer, Stream
+from detectors.errors import DataError
+from detectors.learners.effects import sigmoid
+from detectors.models import Model, load_model, save_model
+
+
+def python(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_saved_model_scores_as_before(fitted, traces, tmp_path):
+    save_model(Model(fitted, {}), tmp_path / "model")
+    loaded, table = load_model(tmp_path / "model").detector, traces(seed=1)
+    assert np.array_equal(loaded.score_windows(table), fitted.score_windows(table))
+    assert (loaded.explain(table), loaded.describe()) == (fitted.explain(table), fitted.describe())
+
+
+def test_scoring_imports_no_heavy_library(tuned, tmp_path):
+    save_model(Model(tuned, {}), tmp_path / "model")
+    code = """
+import pathlib, sys, numpy
+from detectors.deepware.scorer import Scorer
+print(Scorer.load(pathlib.Path(sys.argv[1])).score(numpy.ones((10, 4))))
+assert not {"tensorflow", "keras", "sklearn", "scipy", "pandas", "lightgbm"} & set(sys.modules)
+"""
+    assert float(python(code, tmp_path / "model")) == tuned.scorer_.score(np.ones((10, 4)))
+
+
+def test_training_without_tensorflow_names_the_extra():
+    code = """
+import sys
+sys.modules["tensorflow"] = None
+from detectors.deepware.detector import DataError, DeepWare, Table
+names = ["benign"] * 10 + ["ransomware"] * 10
+try:
+    DeepWare().fit(Table.of(["cycles"], [[1]] * 20, samples=names, labels=names, time=range(20)))
+except DataError as error:
+    print(error)
+"""
+    assert "trapline[train]" in python(code)
+
+
+def test_a_stream_agrees_with_scoring_the_trace_afterwards(fitted, counts, one_trace):
+    values = np.vstack([counts(300, False), counts(300, True)])
+    time = np.arange(600) / 100 + 7 * (np.arange(600) > 100)
+    values[[20, 333], 1] = np.nan
+    stream = Stream(fitted.scorer_, [name.upper() for name in fitted.features_[::-1]], step=0.01)
+    live = [
+        scored for reading in zip(time, values[:, ::-1], strict=True) if (scored := stream.feed(*reading))
+    ]
+    table = one_trace(values, time)
+    assert [each.probability for each in live] == pytest.approx(fitted.score_windows(table)[0], abs=1e-4)
+    assert [each.time for each in live if each.alarm] == fitted.alarms(table)[0].alarms != []
+
+
+def test_a_stream_refuses_other_events_or_another_step(tuned):
+    with pytest.raises(DataError, match=r"the model needs .*cache-misses"):
+        Stream(tuned.scorer_, ["task-clock", "page-faults"], step=0.01)
+    with pytest.raises(DataError, match="every 100 ms"):
+        Stream(tuned.scorer_, tuned.features_, step=0.1)
+
+
+@pytest.mark.parametrize("window", [np.ones((4, 10)), *(np.full((10, 4), n) for n in (np.nan, np.inf, -1))])
+def test_a_window_that_is_not_whole_is_refused(tuned, window):
+    with pytest.raises(DataError, match="10 readings of 4 counts"):
+        tuned.scorer_.score(window)
+
+
+def test_the_quick_walk_gives_the_trees_own_total(tuned, counts):
+    scorer = tuned.scorer_
+    images = scorer.image(np.sqrt(counts(500, True) * counts(500, False, seed=1)).reshape(-1, 10, 4))
+    expected = sigmoid((1 - NETWORK_SHARE) * scorer.trees.total(images.reshape(len(images), -1)))
+    assert [scorer.probability(image, 0) for image in images] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_damaged_network_is_found_on_loading(tuned, tmp_path):
+    damaged = tuned.clone().set_state(tuned.get_state())
+    damaged.scorer_.network = tuned.scorer_.network[:500]
+    save_model(Model(damaged, {}), tmp_path / "model")
+    with pytest.raises(DataError, match="not a trapline model"):
+        Scorer.load(tmp_path / "model")
