@@ -72,7 +72,7 @@ def progress(session: Session, batches: list[Batch]) -> list[Progress]:
         .where(Member.batch_id.in_(found))
         .group_by(Member.batch_id, Run.state, Run.verdict)
     )
-    last_rank = {}
+    last_rank: dict[int, float] = {}
     for batch, state, verdict, count, rank in session.execute(counts):
         found[batch].total += count
         found[batch].states[state] += count
@@ -97,7 +97,7 @@ def _seconds_per_run(session: Session) -> float | None:
 def slots(session: Session) -> list[SlotStatus]:
     running = {run.slot: run for run in session.scalars(select(Run).where(Run.state == State.RUNNING))}
     return [
-        SlotStatus(slot.name, slot.host, slot.templates, slot.paused, run and run.id, run and run.name)
+        SlotStatus(slot.name, slot.host, slot.templates, slot.paused, *((run.id, run.name) if run else (None, None)))
         for slot in session.scalars(select(Slot).where(Slot.alive_until > Now()).order_by(Slot.name))
         for run in [running.get(slot.name)]
     ]

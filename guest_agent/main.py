@@ -56,7 +56,7 @@ class Agent:
                 self._connection.sendall(frame)
 
     def serve(self, listener: socket.socket) -> None:
-        """Serve one connection. Orders run in turn on a thread of their own, so that pings are answered at once."""
+        """Serve one connection. Orders run in turn on other threads, so that pings are answered at once."""
         self._connection, _ = listener.accept()
         self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.send(Ready(self._versions, self._digest))

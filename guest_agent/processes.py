@@ -119,18 +119,19 @@ def _all_pids() -> set[int]:
 def _describe(handle: int) -> tuple[int, str, str]:
     """A process's parent, image and command line. What can't be read is left empty."""
     basics, image, size = (ctypes.c_size_t * 6)(), ctypes.create_unicode_buffer(1024), DWORD(1024)
-    # The job tells of a process before it has its environment block.
-    for _ in range(100):
-        win32.NtQueryInformationProcess(handle, 0, basics, ctypes.sizeof(basics), None)
-        if basics[1] or win32.WaitForSingleObject(handle, 20) == 0:
-            break
-    win32.QueryFullProcessImageNameW(handle, 0, image, byref(size))
 
     def read(address: int, size: int) -> bytes:
         data = ctypes.create_string_buffer(size)
         win32.ReadProcessMemory(handle, address, data, size, None)
         return data.raw
 
-    (parameters,) = struct.unpack("P", read(basics[1] + 0x20, 8))
-    length, text = struct.unpack("HP", read(parameters + 0x70, 16))
-    return basics[5], image.value, read(text, length).decode("utf-16-le", "replace").rstrip("\0")
+    # The job tells of a process before its parameters are in place.
+    for _ in range(100):
+        win32.NtQueryInformationProcess(handle, 0, basics, ctypes.sizeof(basics), None)
+        (parameters,) = struct.unpack("P", read(basics[1] + 0x20, 8))
+        length, text = struct.unpack("HP", read(parameters + 0x70, 16))
+        command = read(text, length).decode("utf-16-le", "replace").rstrip("\0")
+        if command or win32.WaitForSingleObject(handle, 20) == 0:
+            break
+    win32.QueryFullProcessImageNameW(handle, 0, image, byref(size))
+    return basics[5], image.value, command

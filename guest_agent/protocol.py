@@ -203,6 +203,13 @@ class Fault(Message):
     text: str
 
 
+@dataclass
+class Screenshot(Message):
+    """A PNG of the screen. The host takes it from QEMU, and accepts none from the guest."""
+
+    content: bytes = b""
+
+
 KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in Message.__subclasses__()}
 Send = Callable[[Message], None]
 

@@ -71,14 +71,14 @@ class Sweeper:
         self._sent: dict[str, tuple[int, int]] = {}
         self._budget = WHOLE_FILES_BUDGET
 
-    def walk(self, folders: list[str]) -> Iterator[Entry]:
-        pending, seen = list(folders), 0
+    def walk(self, folders: list[str], but: Iterable[str] = ()) -> Iterator[Entry]:
+        pending, seen, left_out = list(folders), 0, {self._own, *map(str.lower, but)}
         while pending and seen < MAX_ENTRIES:
             for entry in self.scan(pending.pop()):
                 seen += 1
                 if not entry.is_folder:
                     yield entry
-                elif entry.path.lower() != self._own:
+                elif entry.path.lower() not in left_out:
                     pending.append(entry.path)
 
     def scan(self, folder: str) -> list[Entry]:
@@ -108,7 +108,7 @@ class Sweeper:
         if self._sent.get(key) == state:
             return None
         self._sent[key] = state
-        was = self.by_id.get(file_id)
+        was = self.by_id.get(file_id) if file_id else None
         original = here or was
         offsets = [0]
         if len(content) <= self._budget:
@@ -124,7 +124,7 @@ class Sweeper:
         entries = {entry.path.lower(): entry for entry in self.walk(self.folders)}
         if self.traps.keys() - entries.keys() and self.bystanders:
             # A missing decoy may have gone elsewhere in the profile, such as the temporary folder.
-            entries = {entry.path.lower(): entry for entry in self.walk([self.profile])} | entries
+            entries |= {entry.path.lower(): entry for entry in self.walk([self.profile], but=self.folders)}
         gone = sorted((self.traps.keys() | self._sent.keys()) - entries.keys())
         for start in range(0, len(gone), _PATHS_PER_MESSAGE):
             yield Gone(gone[start : start + _PATHS_PER_MESSAGE])

@@ -24,7 +24,7 @@ class Ledger:
     """One process's shared memory. `attach.js` gives its layout."""
 
     def __init__(self, pid: int) -> None:
-        self.pid, self.ready = pid, False
+        self.pid = pid
         self._memory = mmap.mmap(-1, _JOURNAL + hooks.JOURNAL_BYTES, f"{_PREFIX}{pid}")  # type: ignore[arg-type]
         self._names: list[str] = []
         self._counts = array("I")
@@ -40,10 +40,8 @@ class Ledger:
             if kind == "hooked":
                 self._names += fields[0]
                 send(Hooked(self.pid, *fields))
-            elif kind == "used":
-                used.append((fields[0], fields[1]))
             else:
-                self.ready = True
+                used.append((fields[0], fields[1]))
         for start in range(0, len(used), _NOTES_PER_MESSAGE):
             send(Used(self.pid, used[start : start + _NOTES_PER_MESSAGE]))
 
@@ -78,18 +76,14 @@ class Tracer:
             session = self._device.attach(pid)
             session.enable_child_gating()
             script = session.create_script(self._source)
-            script.on("message", lambda message, _: print(message))
             script.load()
-        except Exception as error:  # Frida's errors share no base class
-            problem = str(error)
-        else:
+            script.exports_sync.start()
             self._keep.append((session, script))
-            problem = "the hooks did not load"
+        except Exception as error:  # Frida's errors share no base class
+            if not self._stopped.is_set():
+                self._send(Fault(f"calls of process {pid} were not counted ({str(error)[:200]})"))
         with self._lock:
             self._ledgers.append(ledger)
-            ledger.report(self._send)
-        if not ledger.ready and not self._stopped.is_set():
-            self._send(Fault(f"Calls of process {pid} were not counted: {problem}"))
 
     def stop(self) -> None:
         self._stopped.set()

@@ -1,36 +1,18 @@
 """The agent's side of the traps: their state before launch, and the polling that backs the watcher."""
 
 import ntpath
-import os
 import threading
 import time
 from contextlib import suppress
 from itertools import cycle
-from pathlib import Path
 
+from guest_agent.files import LocalFiles
 from guest_agent.protocol import Polled, Send
 from guest_agent.sweep import Entry, Sweeper, Trap
 
 # The share of a CPU that polling takes, whatever the sample does.
 QUIET_DUTY, TRACED_DUTY = 0.01, 0.1
 SETTLED = 0.5  # seconds without a notice before a traced run reads a changed file
-_REPARSE_POINT = 0x400
-
-
-class LocalFiles:
-    def scan(self, folder: str) -> list[Entry]:
-        with os.scandir(folder) as listing:
-            found = [(item, item.stat(follow_symlinks=False)) for item in listing]
-        return [
-            Entry(item.path, item.is_dir(follow_symlinks=False), status.st_size, status.st_mtime)
-            for item, status in found
-            if not getattr(status, "st_file_attributes", 0) & _REPARSE_POINT
-        ]
-
-    def read(self, path: str, size: int) -> tuple[bytes, int | None]:
-        # The prefix lifts the limit on a path's length, which an added extension can pass.
-        with Path("\\\\?\\" + path).open("rb", buffering=0) as file:
-            return file.read(size), os.fstat(file.fileno()).st_ino
 
 
 def take_stock(decoys: list[str], folders: list[str], profile: str) -> Sweeper:
@@ -48,7 +30,9 @@ def take_stock(decoys: list[str], folders: list[str], profile: str) -> Sweeper:
 class Poller:
     """Goes round the trap folders. A quiet run only lists them; a traced run reads as well."""
 
-    def __init__(self, sweeper: Sweeper, touched: dict[str, float], reads: bool, send: Send) -> None:
+    def __init__(
+        self, sweeper: Sweeper, touched: dict[str, tuple[float, str]], reads: bool, send: Send
+    ) -> None:
         self._sweeper, self._touched, self._reads, self._send = sweeper, touched, reads, send
         self._polled: set[str] = set()
         self._read_at: dict[str, float] = {}
@@ -89,13 +73,13 @@ class Poller:
     def _read_settled(self) -> None:
         """Report content as the run goes, so that a guest that dies has still shown what was done."""
         now = time.perf_counter()
-        for key, noticed in list(self._touched.items()):
+        for key, (noticed, path) in list(self._touched.items()):
             if self.stop.is_set() or time.perf_counter() - now > SETTLED:
                 return
             if self._read_at.get(key, 0) < noticed < now - SETTLED and self._sweeper.concerns(key):
                 self._read_at[key] = now
                 with suppress(OSError):
-                    self._read(Entry(key, False, Path(key).stat().st_size, 0))
+                    self._read(Entry(path, False, LocalFiles.size(path), 0))
 
     def _read(self, entry: Entry) -> None:
         with suppress(OSError):  # it is in use, or a folder; the last sweep comes back to it

@@ -26,8 +26,8 @@ winapi.WATCHDOG_FILE_NOTIFY_FLAGS &= ~winapi.FILE_NOTIFY_CHANGE_LAST_ACCESS
 
 class Watcher:
     def __init__(self, folders: list[str], own_folder: str, send: Send) -> None:
-        self.touched: dict[str, float] = {}
-        """Lower-case path -> when its last notice came."""
+        self.touched: dict[str, tuple[float, str]] = {}
+        """Lower-case path -> when its last notice came, and the path as that spelled it."""
         self.lost = False
         self._send, self._own_folder = send, own_folder
         self._own_notice = threading.Event()
@@ -84,7 +84,7 @@ class Watcher:
                 change = (CHANGES.get(event.action, "lost"), path)
                 if self._armed and changes[-1:] != [change]:
                     changes.append(change)
-                    self.touched[key] = at / 1e9
+                    self.touched[key] = (at / 1e9, path)
             if changes and self._armed:
                 self.lost |= changes[-1][0] == "lost"
                 self._send(Notices(waited, changes, at=at))

@@ -23,9 +23,13 @@ WindowVisitor = _windows.WINFUNCTYPE(BOOL, HANDLE, c_size_t)
 
 AssignProcessToJobObject = _bind("kernel32", "AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
 CloseHandle = _bind("kernel32", "CloseHandle", BOOL, HANDLE)
+CreateFileW = _bind(
+    "kernel32", "CreateFileW", ctypes.c_ssize_t, LPCWSTR, DWORD, DWORD, POINTER, DWORD, DWORD, HANDLE
+)
 CreateIoCompletionPort = _bind("kernel32", "CreateIoCompletionPort", HANDLE, HANDLE, HANDLE, c_size_t, DWORD)
 CreateJobObjectW = _bind("kernel32", "CreateJobObjectW", HANDLE, POINTER, LPCWSTR)
 EnumProcesses = _bind("kernel32", "K32EnumProcesses", BOOL, POINTER, DWORD, POINTER)
+GetFileAttributesExW = _bind("kernel32", "GetFileAttributesExW", BOOL, LPCWSTR, c_int, POINTER)
 GetExitCodeProcess = _bind("kernel32", "GetExitCodeProcess", BOOL, HANDLE, POINTER)
 GetQueuedCompletionStatus = _bind(
     "kernel32", "GetQueuedCompletionStatus", BOOL, HANDLE, POINTER, POINTER, POINTER, DWORD
@@ -36,6 +40,7 @@ OpenProcess = _bind("kernel32", "OpenProcess", HANDLE, DWORD, BOOL, DWORD)
 QueryFullProcessImageNameW = _bind(
     "kernel32", "QueryFullProcessImageNameW", BOOL, HANDLE, DWORD, POINTER, POINTER
 )
+ReadFile = _bind("kernel32", "ReadFile", BOOL, HANDLE, POINTER, DWORD, POINTER, POINTER)
 ReadProcessMemory = _bind("kernel32", "ReadProcessMemory", BOOL, HANDLE, POINTER, POINTER, c_size_t, POINTER)
 SetErrorMode = _bind("kernel32", "SetErrorMode", UINT, UINT)
 SetInformationJobObject = _bind("kernel32", "SetInformationJobObject", BOOL, HANDLE, c_int, POINTER, DWORD)
@@ -43,6 +48,9 @@ Sleep = _bind("kernel32", "Sleep", None, DWORD)
 TerminateJobObject = _bind("kernel32", "TerminateJobObject", BOOL, HANDLE, UINT)
 WaitForSingleObject = _bind("kernel32", "WaitForSingleObject", DWORD, HANDLE, DWORD)
 
+NtQueryInformationFile = _bind(
+    "ntdll", "NtQueryInformationFile", c_int, HANDLE, POINTER, POINTER, DWORD, c_int
+)
 NtQueryInformationProcess = _bind(
     "ntdll", "NtQueryInformationProcess", c_int, HANDLE, c_int, POINTER, DWORD, POINTER
 )

@@ -123,8 +123,9 @@ def _attend(
         socket.create_server(str(folder / DOOR), family=socket.AF_UNIX) as door,
         selectors.DefaultSelector() as events,
     ):
-        for source in (door, signalled, os.pidfd_open(worker.pid or 0), *members):
-            events.register(source, selectors.EVENT_READ)
+        events.register(os.pidfd_open(worker.pid or 0), selectors.EVENT_READ)
+        for watched in (door, signalled, *members):
+            events.register(watched, selectors.EVENT_READ)
         with suppress(OSError):
             for member in members:
                 member.send(READY)

@@ -75,7 +75,7 @@ class LocalWorkers:
             command = [sys.executable, "-P", "-m", supervisor.__name__]
             self._process = subprocess.Popen(
                 command,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
                 pass_fds=[lock.fileno()],

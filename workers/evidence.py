@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Discriminator, Tag, TypeAdapter, ValidationError
 
-from guest_agent.protocol import KINDS, Found, Message, Output, ProtocolError, split
+from guest_agent.protocol import KINDS, Found, Message, Output, ProtocolError, Screenshot, split
 from workers.settings import Options, RecordingMode
 
 Ending = Literal["timeout", "settled", "exited", "not_launched", "guest_stopped", "lab_failed"]
@@ -80,7 +80,7 @@ class Recording:
         rows = [
             (time, error, type(message).__name__, *split(message)) for time, error, message, _ in self.events
         ]
-        events = pa.table(list(zip(*rows, strict=True)) or [[]] * len(_EVENTS), schema=_EVENTS)
+        events = pa.table(list(zip(*rows, strict=True)) or [()] * len(_EVENTS), schema=_EVENTS)
         return {
             "recording.json": self.conditions.model_dump_json(indent=2).encode(),
             "events.parquet": _parquet(events),
@@ -118,6 +118,6 @@ def decode(text: str | bytes, content: bytes) -> Message:
         message = _messages().validate_json(text)
     except ValidationError as error:
         raise ProtocolError(f"a message fails its schema ({error.errors()[0]['type']})") from None
-    if isinstance(message, Found | Output):
+    if isinstance(message, Found | Output | Screenshot):
         message.content = content
     return message

@@ -19,15 +19,17 @@ function journal(...record) {
 
 const WORD = Process.pointerSize;
 const kept = [Memory.alloc(1024 * 3 * WORD)];
-const counter = new CModule(settings.counter, { last_entries: kept[0] });
-const onEnter = { onEnter: counter.on_enter };
+const exiting = Memory.alloc(4);
+const counter = new CModule(settings.counter, { last_entries: kept[0], exiting });
 const slots = new Map();
 const nameAt = new Map();
 // One Win32 call that these DLLs turn into others is still one call. Their use of ntdll does count.
 const WIN32_CORE = ['kernel32.dll', 'kernelbase.dll', 'advapi32.dll', 'sechost.dll'];
-// Entered by the kernel or with a half-built frame, or second names for Nt calls.
-const NOT_CALLS = /^(Ki|Zw|_+wine|wine_|_*chkstk|_alloca_probe|_SEH_|_EH_|LdrInitializeThunk|RtlUserThreadStart)/;
+// Entered by the kernel or with a half-built frame, second names for Nt calls, and what is bypassed below.
+const NOT_CALLS = /^(ExitProcess|Ki|Zw|_+wine|wine_|_*chkstk|_alloca_probe|_SEH_|_EH_|LdrInitializeThunk|RtlUserThreadStart)/;
 const systemFolder = Process.getModuleByName('ntdll.dll').path.toLowerCase().replace(/[^\\]+\\[^\\]+$/, '');
+
+const within = (address, base, size) => address.compare(base) >= 0 && address.compare(base.add(size)) < 0;
 
 function words(values) {
   const block = Memory.alloc(WORD * values.length);
@@ -44,7 +46,7 @@ function innerRanges(module) {
 
 function everyFunction(module) {
   const code = module.enumerateRanges('--x');
-  const isCode = address => code.some(({ base, size }) => address.compare(base) >= 0 && address.compare(base.add(size)) < 0);
+  const isCode = address => code.some(({ base, size }) => within(address, base, size));
   return module.enumerateExports().filter(({ name, address }) => !NOT_CALLS.test(name) && isCode(address));
 }
 
@@ -65,11 +67,12 @@ function hookModule(module) {
       if (owner === name) continue;
       if (owner !== undefined || slots.size === settings.slots) throw new Error('taken');
       const slot = slots.get(name) ?? slots.size;
-      Interceptor.attach(address, onEnter, words([memory.add(4 * slot), inner]));
+      // A bare function is a probe. With { onEnter }, Frida would replace the return address.
+      Interceptor.attach(address, counter.on_enter, words([memory.add(4 * slot), inner]));
       nameAt.set(address.toString(), name);
       if (slot === slots.size) added.push(name);
       slots.set(name, slot);
-      if (name in details) Interceptor.attach(address, { onEnter: args => noteDetails(name, args) });
+      if (name in details) Interceptor.attach(address, args => noteDetails(name, args));
     } catch {
       failed.push(name);
     }
@@ -77,16 +80,32 @@ function hookModule(module) {
   journal('hooked', added, failed.filter(name => !slots.has(name)));
 }
 
-let loading = true;
-Process.attachModuleObserver({
-  onAdded(module) {
-    hookModule(module);
-    if (!loading) Interceptor.flush();
-  },
-  onRemoved({ base, size }) {
-    for (const address of [...nameAt.keys()])
-      if (ptr(address).compare(base) >= 0 && ptr(address).compare(base.add(size)) < 0) nameAt.delete(address);
-  },
-});
-loading = false;
-journal('ready');
+function handleExit() {
+  const exit = Process.getModuleByName('ntdll.dll').getExportByName('RtlExitUserProcess');
+  // From here on DLLs tidy up, among them two dozen that only Frida loaded.
+  Interceptor.attach(exit, () => exiting.writeU32(1));
+  // Frida holds ExitProcess to tidy up too, which takes time and can hang. Go straight past it.
+  const held = Process.getModuleByName('kernel32.dll').getExportByName('ExitProcess');
+  Memory.patchCode(held, 16, code => {
+    const writer = new X86Writer(code, { pc: held });
+    writer.putJmpAddress(exit);
+    writer.flush();
+  });
+}
+
+// Not done on loading, which Frida allows only 25 s.
+rpc.exports.start = () => {
+  let started = false;
+  Process.attachModuleObserver({
+    onAdded(module) {
+      hookModule(module);
+      if (started) Interceptor.flush();
+    },
+    onRemoved({ base, size }) {
+      for (const address of [...nameAt.keys()]) if (within(ptr(address), base, size)) nameAt.delete(address);
+    },
+  });
+  handleExit();
+  Interceptor.flush();
+  started = true;
+};

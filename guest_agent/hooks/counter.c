@@ -13,21 +13,24 @@ typedef struct {
 typedef struct { Hook *hook; gsize stack, caller; } Entry;
 
 extern Entry last_entries[THREADS];
+extern int exiting;
 
 void
 on_enter (GumInvocationContext *call)
 {
   Hook *hook = gum_invocation_context_get_listener_function_data (call);
-  gsize caller = (gsize) gum_invocation_context_get_return_address (call);
 #if GLIB_SIZEOF_VOID_P == 8
   gsize stack = call->cpu_context->rsp;
 #else
   gsize stack = call->cpu_context->esp;
 #endif
+  gsize caller = *(gsize *) stack;
   Entry *last = &last_entries[gum_invocation_context_get_thread_id (call) / 4 % THREADS];
   Range *range;
   gboolean handed_over;
 
+  if (exiting)
+    return;
   for (range = hook->inner; range->end != 0; range++)
     if (caller >= range->start && caller < range->end)
       return;

@@ -26,7 +26,7 @@ function note(kind, text) {
 
 function noteDetails(name, args) {
   try {
-    details[name](args);
+    if (!exiting.readU32()) details[name](args);
   } catch {
     // A bad pointer is the sample's own affair: the call itself will fail on it.
   }
@@ -49,13 +49,16 @@ function keyOf(handle) {
 }
 
 function opened(access, attributes, options) {
-  const WRITING = 0x2 | 0x4 | 0x40000000 | 0x10000000, DELETE_ON_CLOSE = 0x1000, FOLDER = 0x1, LIST = 0x1;
-  const kind = options & DELETE_ON_CLOSE ? 'files_deleted'
-    : options & FOLDER ? (access & LIST ? 'folders_listed' : null)
-    : access & WRITING ? 'files_written' : null;
+  const WRITING = 0x2 | 0x4 | 0x40000000 | 0x10000000, DELETE_ON_CLOSE = 0x1000, FOLDER = 0x1;
+  const kind = options & DELETE_ON_CLOSE ? 'files_deleted' : access & WRITING && !(options & FOLDER) ? 'files_written' : null;
   if (kind === null) return;
   const field = index => attributes.add(index * Process.pointerSize).readPointer();
   note(kind, under(field(1), counted(field(2))));
+}
+
+function listed(pattern) {
+  const [, folder] = /^(.*?)\\?[^\\]*\*[^\\]*$/.exec(plain(pattern)) ?? [];
+  if (folder !== undefined) note('folders_listed', folder || '.');
 }
 
 function fileChanged(args) {
@@ -85,6 +88,7 @@ const details = {
   NtCreateFile: args => opened(args[1].toUInt32(), args[2], args[8].toUInt32()),
   NtOpenFile: args => opened(args[1].toUInt32(), args[2], args[5].toUInt32()),
   NtSetInformationFile: fileChanged,
+  FindFirstFileExW: args => listed(wide(args[0])),
   NtSetValueKey: args => note('registry_written', `${keyOf(args[0])}\\${counted(args[1])}`),
   NtDeleteValueKey: args => note('registry_written', `${keyOf(args[0])}\\${counted(args[1])}`),
   NtDeleteKey: args => note('registry_written', keyOf(args[0])),

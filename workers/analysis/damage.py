@@ -108,7 +108,7 @@ def tally(found: list[Change], story: Story) -> Traps:
     times = [change.when.latest for change in found if change.fate == "damaged"]
     return Traps(
         total=len(story.decoys),
-        **Counter[str](change.fate for change in found),  # type: ignore[arg-type]
+        **Counter[str](change.fate for change in found),
         new_files=sum(key not in story.decoys for key in story.readings),
         damaged_over_time=list({time: count for count, time in enumerate(times, 1)}.items()),
         changes=found[:MOST_CHANGES_LISTED],

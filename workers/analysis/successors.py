@@ -69,7 +69,7 @@ def _linked(story: Story, wanted: set[str], new: Mapping[str, Content]) -> dict[
         key: str | None = decoy
         for _ in range(8):
             key = story.histories[key].renamed_to if key in story.histories else None
-            if key in new:
+            if key and key in new:
                 links[decoy][key] = None
     for key in new:
         folder, name = ntpath.split(key)

@@ -37,6 +37,7 @@ class Box:
         self.folder.mkdir()
         self._process: subprocess.Popen[bytes] | None = None
         self.overran = False
+        self._turn = threading.Lock()
         self._orders, self._keepers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
 
     def __enter__(self) -> Self:
@@ -69,14 +70,15 @@ class Box:
         ]
         with self._keepers_end, (self._outer / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=self._keepers_end, stdout=log, stderr=log, start_new_session=True, umask=0o022
+                command, stdin=self._keepers_end.fileno(), stdout=log, stderr=log, start_new_session=True, umask=0o022
             )
 
     def call(self, name: str, *arguments: object) -> Any:
-        """Run a method of the keeper."""
+        """Run a method of the keeper. A socket or file comes back as a descriptor, which the caller closes."""
         try:
-            self._orders.send(json.dumps([name, *arguments]).encode())
-            packet, descriptors, _, _ = socket.recv_fds(self._orders, 1 << 16, 1, socket.MSG_CMSG_CLOEXEC)
+            with self._turn:
+                self._orders.send(json.dumps([name, *arguments]).encode())
+                packet, descriptors, _, _ = socket.recv_fds(self._orders, 1 << 16, 1, socket.MSG_CMSG_CLOEXEC)
             reply = json.loads(packet)
         except (OSError, ValueError) as error:
             with (self._outer / "log").open(errors="replace") as log:
@@ -84,7 +86,7 @@ class Box:
             raise GuestFailed(f"The guest's box ended during `{name}`: {said}") from error
         if "error" in reply:
             raise GuestFailed(f"libvirt could not {name} the guest: {reply['error']}")
-        return socket.socket(fileno=descriptors[0]) if descriptors else reply["result"]
+        return descriptors[0] if descriptors else reply["result"]
 
     @contextmanager
     def deadline(self, seconds: float, step: str) -> Iterator[None]:
@@ -110,7 +112,8 @@ class Box:
         """Kill the box's first process. The kernel ends the rest before bubblewrap, its parent, returns."""
         if self._process and self._process.poll() is None:
             with suppress(psutil.Error):
-                for first in psutil.Process(self._process.pid).children() or [self._process]:
+                bubblewrap = psutil.Process(self._process.pid)
+                for first in bubblewrap.children() or [bubblewrap]:
                     first.kill()
 
     def vcpu_threads(self) -> list[int]:

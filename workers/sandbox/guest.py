@@ -59,9 +59,9 @@ class Guest:
             self.link.synchronise(CLOCK_ROUNDS, self.settings.step_seconds)
 
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
+    def step(self, name: str, seconds: float | None = None) -> Iterator[None]:
         """Something done before the sample runs, so that any failure is the lab's."""
-        with self.box.deadline(self.settings.step_seconds, name):
+        with self.box.deadline(seconds or self.settings.step_seconds, name):
             try:
                 yield
             except (AgentLost, *SSH_ERRORS) as error:

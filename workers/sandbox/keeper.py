@@ -6,9 +6,10 @@ It runs on the system's Python and libvirt-python, so the box needs nothing of t
 import json
 import socket
 import sys
+import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import libvirt
 
@@ -55,6 +56,14 @@ class Keeper:
     def resume(self) -> None:
         self._domain.resume()
 
+    def screenshot(self) -> IO[bytes]:
+        stream, image = self._libvirt.newStream(), tempfile.TemporaryFile()  # noqa: SIM115
+        self._domain.screenshot(stream, 0)
+        stream.recvAll(lambda _, data, file: file.write(data), image)
+        stream.finish()
+        image.seek(0)
+        return image
+
     def state(self, wait: float = 0.5) -> str:
         """`off` by the guest's own doing, `failed`, or still `running` after `wait` seconds."""
         if not self._stopped.wait(wait):
@@ -79,7 +88,7 @@ def main() -> None:
         except (libvirt.libvirtError, OSError) as error:
             orders.send(json.dumps({"error": str(error)[:4000]}).encode())
             continue
-        if isinstance(result, socket.socket):
+        if hasattr(result, "fileno"):
             with result:
                 socket.send_fds(orders, [b"{}"], [result.fileno()])
         else:

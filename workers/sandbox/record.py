@@ -18,6 +18,7 @@ from vm_templates.template import DECOYS
 from workers.evidence import Conditions, Ending, Event, Recording
 from workers.sandbox import host
 from workers.sandbox.box import GuestFailed
+from workers.sandbox.camera import Camera
 from workers.sandbox.counters import Counters
 from workers.sandbox.guest import Guest
 from workers.sandbox.link import AgentLost
@@ -25,6 +26,8 @@ from workers.sandbox.observer import Observer
 from workers.sandbox.parcel import Parcel
 from workers.sandbox.ssh import SSH_ERRORS
 from workers.settings import Options, RecordingMode, StopRules
+
+FULL_HOOKS_SLOWER = 3
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,12 @@ def record(guest: Guest, plan: Plan) -> Recording:
         if plan.parcel.refusal:
             observer.say(NotLaunched(plan.parcel.refusal))
         else:
-            with guest.step("Launching the sample"):
+            patience = settings.step_seconds * (FULL_HOOKS_SLOWER if plan.options.hooks == "full" else 1)
+            with guest.step("Launching the sample", patience):
                 guest.link.send(replace(plan.parcel.launch, hooks=plan.options.hooks if traced else None))
-                observer.await_launch(guest.link, settings.step_seconds)
-        with guest.box.deadline(plan.options.timeout + settings.step_seconds, "Observing"):
+                observer.await_launch(guest.link, patience)
+        limit = plan.options.timeout + settings.step_seconds
+        with guest.box.deadline(limit, "Observing"), Camera(guest.box) as camera:
             ending, agent_lives = _observe(guest, observer, plan, hook_set)
         observed = observer.now if ending != "not_launched" else 0.0
 
@@ -73,6 +78,8 @@ def record(guest: Guest, plan: Plan) -> Recording:
         if swept_by is None and _state(guest) == "failed" and not guest.box.overran:
             ending = "lab_failed"
     errors = sorted(event.error for event in observer.events)
+    for shot in list(camera.shots):
+        observer.add(shot)
     conditions = Conditions(
         mode=plan.mode,
         options=plan.options,

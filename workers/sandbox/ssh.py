@@ -35,7 +35,7 @@ def sftp_path(windows_path: str) -> str:
 
 class Session:
     def __init__(self, box: Box, template: Template, allowance: int, patience: float) -> None:
-        link = Metered(fileno=box.call("connect", SSH_PORT).detach())
+        link = Metered(fileno=box.call("connect", SSH_PORT))
         link.allowance = allowance
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._transport = paramiko.Transport(link, default_window_size=8 << 20)
