@@ -1,9 +1,11 @@
 """The one typed result of a run. Text, JSON and CSV only render it."""
 
 import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
+
+from workers.analysis.scores import Score
 
 Verdict = Literal["benign", "inconclusive", "suspicious", "ransomware"]
 """From best to worst."""
@@ -127,6 +129,6 @@ class Report(Findings):
     api_calls: dict[str, int] = {}
     api_not_hooked: list[str] = []
     traits: list[Trait] = []
-    detectors: dict[str, Any] = {}
+    detectors: dict[str, Score] = {}
     recordings: list[RecordingReport] = []
     evidence: str | None = None
