@@ -1,7 +1,6 @@
-"""Behavioural images. Each kind turns windows (..., readings, events) into (..., rows, columns) in 0..1."""
+"""Behavioural images. Each kind turns windows (..., readings, events) into (..., rows, columns)."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,9 +10,6 @@ from detectors.deepware.windows import Windows
 RATIO_REACH = 4
 """An event is divided by those up to this many rows below it, so that images grow linearly with events."""
 RANKS = 7
-KNOTS = 65
-LANE = 10_000.0
-"""Wider than any statistic of logarithms can range."""
 
 
 @dataclass(frozen=True)
@@ -42,50 +38,24 @@ class PaperImage:
 
 @dataclass(frozen=True)
 class TunedImage:
-    """A row for the logarithm of each event and of each ratio of two; a column for each statistic of it.
-
-    A pixel is the statistic's quantile among the training windows. Counts span orders of magnitude and
-    bunch on narrow plateaus, and quantiles spend the resolution where the readings are.
-    """
+    """A row for the logarithm of each event and of each ratio of two; a column for each statistic of it."""
 
     order: np.ndarray
     mixing: np.ndarray
     statistics: np.ndarray
-    knots: np.ndarray
-    """Every pixel's quantiles, each pixel in a lane of its own, so that one interpolation serves all."""
-    levels: np.ndarray
 
     @classmethod
     def fit(cls, windows: Windows, order: np.ndarray) -> Self:
-        mixing, statistics = _mixing(order), _statistics(windows.rows.shape[1])
-        pixels = _summarise(windows.at_most(10_000, seed=0).readings(), mixing, statistics)
-        # Rounding makes true ties of values that differ only by floating-point error.
-        quantiles = np.quantile(pixels.reshape(len(pixels), -1), np.linspace(0, 1, KNOTS), axis=0).round(6)
-        knots, levels = [], []
-        for lane, column in enumerate(quantiles.T):
-            distinct, first, ties = np.unique(column, return_index=True, return_counts=True)
-            knots.append(lane * LANE + np.concatenate([[-LANE / 3], distinct, [LANE / 3]]))
-            levels.append(np.pad((first + (ties - 1) / 2) / (KNOTS - 1), 1, mode="edge"))
-        return cls(order, mixing, statistics, np.concatenate(knots), np.concatenate(levels))
-
-    @cached_property
-    def _lanes(self) -> np.ndarray:
-        rows, columns = len(self.mixing), self.statistics.shape[1]
-        return LANE * np.arange(rows * columns).reshape(rows, columns)
+        return cls(order, _mixing(order), _statistics(windows.rows.shape[1]))
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:
-        pixels = _summarise(windows, self.mixing, self.statistics) + self._lanes
-        return np.interp(pixels, self.knots, self.levels).astype(np.float32)
+        rows = self.mixing @ np.log1p(windows, dtype=float).mT
+        moves = np.abs(rows[..., 1:] - rows[..., :-1])
+        return (np.concatenate([rows, np.sort(rows), moves], axis=-1) @ self.statistics).astype(np.float32)
 
 
 Image = PaperImage | TunedImage
 IMAGES: dict[str, type[Image]] = {"paper": PaperImage, "tuned": TunedImage}
-
-
-def _summarise(windows: np.ndarray, mixing: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-    rows = mixing @ np.log1p(windows, dtype=float).mT
-    moves = np.abs(rows[..., 1:] - rows[..., :-1])
-    return np.concatenate([rows, np.sort(rows), moves], axis=-1) @ statistics
 
 
 def _mixing(order: np.ndarray) -> np.ndarray:

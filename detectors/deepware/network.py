@@ -30,11 +30,37 @@ with suppress(RuntimeError):  # The caller has already started TensorFlow.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
 
+QUANTILES = 32
+FINEST = 1e-4
+"""Pixels that are closer than this count as tied."""
 RAMPS = 8
 REPORT_EVERY = 2000
 
 
-def paper_network(shape: tuple[int, ...], steps: int) -> tuple[Any, Any]:
+class Network:
+    """A function of tensors whose inputs have this shape."""
+
+    def __init__(self, function: Callable[[Any], Any], shape: tuple[int, ...]) -> None:
+        self._function, self._shape = tf.function(function, autograph=False), shape
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """In 32-bit floats, as before export."""
+        traced = self._function.get_concrete_function(tf.TensorSpec((None, *self._shape)))
+        return np.concatenate([traced(tf.constant(part)).numpy() for part in chunks(inputs)])
+
+    def export(self) -> bytes:
+        """A LiteRT model for one input, with 8-bit weights."""
+        from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+        # The converter's own way in for Keras models prints to standard output.
+        traced = self._function.get_concrete_function(tf.TensorSpec((1, *self._shape)))
+        frozen = convert_variables_to_constants_v2(traced)
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        return bytes(converter.convert())
+
+
+def paper_network(shape: tuple[int, ...]) -> tuple[Any, Any]:
     """Figure 2 of the paper, and its optimiser. The output is the log-odds of its two-way softmax."""
     image = keras.Input(shape)
     x = layers.Reshape((*shape, 1))(image)
@@ -48,10 +74,10 @@ def paper_network(shape: tuple[int, ...], steps: int) -> tuple[Any, Any]:
 
 
 def tuned_network(shape: tuple[int, ...], steps: int) -> tuple[Any, Any]:
-    """Each pixel is spread over ramps, one for each band of its range, so that a narrow band can matter."""
+    """Each pixel, from -1 to 1, is spread over a ramp for each band, so that a narrow band can matter."""
     image = keras.Input(shape)
-    x = layers.GaussianNoise(0.04)(layers.Flatten()(image))
-    x = layers.Concatenate()([x * (2 * RAMPS) - (2 * band + 1) for band in range(RAMPS)])
+    x = layers.GaussianNoise(0.08)(layers.Flatten()(image))
+    x = layers.Concatenate()([x * RAMPS - middle for middle in range(1 - RAMPS, RAMPS, 2)])
     x = keras.ops.clip(x, -1, 1)
     x = _normalised(layers.Dense(96, use_bias=False, kernel_regularizer=keras.regularizers.L1(4e-5))(x))
     x = _normalised(layers.Dense(96, use_bias=False)(x))
@@ -61,24 +87,38 @@ def tuned_network(shape: tuple[int, ...], steps: int) -> tuple[Any, Any]:
     return keras.Model(image, layers.Dense(1)(x)), keras.optimizers.AdamW(rate, weight_decay=0.1)
 
 
+def quantile_scaling(images: np.ndarray) -> Callable[[Any], Any]:
+    """Each pixel becomes its quantile among these images.
+
+    Counts span orders of magnitude and bunch on narrow plateaus, so quantiles spend the resolution where
+    the readings are. As a mean of ramps it exports with the network, and runs sooner than a search would.
+    """
+    knots = np.quantile(images[:: len(images) // 20_000 + 1], np.linspace(0, 1, QUANTILES + 1), axis=0)
+    middles = ((knots[1:] + knots[:-1]) / 2).astype(np.float32)
+    varies = knots[-1] - knots[0] > FINEST
+    slopes = (2 * varies / np.diff(knots, axis=0).clip(FINEST)).astype(np.float32)
+    return lambda x: tf.reduce_mean(tf.clip_by_value((x[:, None] - middles) * slopes, -1.0, 1.0), axis=1)
+
+
 def train_classifier(
     recipe: str, images: np.ndarray, positive: np.ndarray, weights: np.ndarray, batches: np.ndarray, seed: int
-) -> Any:
+) -> Network:
     """`batches` holds, for each step, the positions of its images."""
     _start(seed)
-    build = paper_network if recipe == "paper" else tuned_network
-    model, optimiser = build(images.shape[1:], len(batches))
+    shape = images.shape[1:]
+    model, optimiser = paper_network(shape) if recipe == "paper" else tuned_network(shape, len(batches))
+    scale = (lambda images: images) if recipe == "paper" else quantile_scaling(images)
 
     def loss(images: Any, positive: Any, weights: Any) -> Any:
         log_odds = model(images, training=True)[:, 0]
         errors = weights * tf.nn.sigmoid_cross_entropy_with_logits(positive, log_odds)
         return tf.reduce_mean(errors) + sum(model.losses)
 
-    _descend(model, optimiser, loss, [images, positive, weights], batches)
-    return model
+    _descend(model, optimiser, loss, [Network(scale, shape)(images), positive, weights], batches)
+    return Network(lambda images: model(scale(images)), shape)
 
 
-def train_autoencoder(sequences: np.ndarray, batches: np.ndarray, seed: int) -> Any:
+def train_autoencoder(sequences: np.ndarray, batches: np.ndarray, seed: int) -> Network:
     """RATAFIA's LSTM encoder and decoder."""
     _start(seed)
     _, length, width = sequences.shape
@@ -90,29 +130,7 @@ def train_autoencoder(sequences: np.ndarray, batches: np.ndarray, seed: int) -> 
         return tf.reduce_mean(tf.square(model(batch, training=True) - batch))
 
     _descend(model, keras.optimizers.Adam(3e-3), loss, [sequences], batches)
-    return model
-
-
-def runner(model: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """The model as a function of any number of inputs, in 32-bit floats as before export."""
-    traced = _traced(model, batch=None)
-    return lambda inputs: np.concatenate([traced(tf.constant(part)).numpy() for part in chunks(inputs)])
-
-
-def export(model: Any) -> bytes:
-    """A LiteRT model for one image, with 8-bit weights."""
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-
-    # The converter's own way in for Keras models prints to standard output, and takes seconds longer.
-    frozen = convert_variables_to_constants_v2(_traced(model, batch=1))
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    return bytes(converter.convert())
-
-
-def _traced(model: Any, batch: int | None) -> Any:
-    function = tf.function(lambda inputs: model(inputs), autograph=False)
-    return function.get_concrete_function(tf.TensorSpec((batch, *model.input_shape[1:])))
+    return Network(lambda batch: model(batch), (length, width))
 
 
 def _normalised(x: Any) -> Any:

@@ -16,7 +16,7 @@ from detectors.learners.trees import Trees
 from detectors.table import Table
 
 MOST_WINDOWS = 125_000
-"""Of each class. More would cost time and memory, and the steps below would hardly see them."""
+"""Of each class, at the paper's 50 counts a window. The steps below would hardly see more."""
 FEWEST_STEPS = 100
 LEAST_SHARE = 0.3
 """The weight that the rarer class is raised to: encryption takes seconds, and benign runs take minutes."""
@@ -35,12 +35,12 @@ BUDGETS = {"paper": Budget(64, 15, 8000), "tuned": Budget(256, 8, 5000)}
 @dataclass(frozen=True)
 class Learned:
     scorer: Scorer
-    model: Any
+    model: network.Network
     """The network before export."""
 
     def score_unquantised(self, windows: np.ndarray) -> np.ndarray:
         images = self.scorer.image(windows)
-        log_odds = network.runner(self.model)(images)[:, 0].tolist()
+        log_odds = self.model(images)[:, 0].tolist()
         return np.array([self.scorer.probability(*pair) for pair in zip(images, log_odds, strict=True)])
 
 
@@ -48,7 +48,7 @@ def learn(
     windows: Windows, events: tuple[str, ...], rolling: Rolling, recipe: str, epochs: int, seed: int
 ) -> Learned:
     """With `epochs` 0, the recipe's own budget. The scorer's alarm is yet to be fitted."""
-    windows = windows.at_most(MOST_WINDOWS, seed)
+    windows = affordable(windows, seed)
     image = IMAGES[recipe].fit(windows, order_events(windows.values[np.unique(windows.rows)]))
     images = np.concatenate([image(windows.values[rows]) for rows in chunks(windows.rows)])
     share = windows.positive.mean()
@@ -57,13 +57,19 @@ def learn(
     batches = draw_batches(len(windows), BUDGETS[recipe], epochs, seed)
     model = network.train_classifier(recipe, images, windows.positive, weights, batches, seed)
     trees = _boost(images, windows.positive, weights, seed) if recipe == "tuned" else None
-    return Learned(Scorer(recipe, events, rolling, image, network.export(model), trees, Alarm()), model)
+    return Learned(Scorer(recipe, events, rolling, image, model.export(), trees, Alarm()), model)
 
 
 def learn_table(table: Table, rolling: Rolling, recipe: str, epochs: int, seed: int) -> Learned:
     """`tuned` learns from a window at every reading, and `paper` from those that would be scored."""
     windows = Windows.of(table, replace(rolling, hop=1) if recipe == "tuned" else rolling)
     return learn(windows, table.features, rolling, recipe, epochs, seed)
+
+
+def affordable(windows: Windows, seed: int) -> Windows:
+    """As many as are worth their time and memory: fewer, the larger they are."""
+    counts = windows.rows.shape[1] * windows.values.shape[1]
+    return windows.at_most(MOST_WINDOWS * 50 // max(50, counts), seed)
 
 
 def draw_batches(count: int, budget: Budget, epochs: int, seed: int) -> np.ndarray:
@@ -83,7 +89,7 @@ def _boost(images: np.ndarray, positive: np.ndarray, weights: np.ndarray, seed: 
     # The number and depth of the trees are what scoring a window in 100 µs leaves room for.
     trees = boosting(
         seed,
-        n_estimators=500,
+        n_estimators=400,
         max_depth=DEEPEST,
         num_leaves=2**DEEPEST,
         learning_rate=0.25,

@@ -9,7 +9,7 @@ from sklearn.svm import OneClassSVM
 
 from detectors.deepware import network
 from detectors.deepware.images import PaperImage
-from detectors.deepware.recipes import MOST_WINDOWS, Budget, boosting, draw_batches
+from detectors.deepware.recipes import Budget, affordable, boosting, draw_batches
 from detectors.deepware.windowed import Windowed
 from detectors.deepware.windows import Windows, cut
 from detectors.learners.effects import sigmoid
@@ -25,7 +25,7 @@ class WindowRival(Windowed):
 
     def _fit(self, table: Table) -> None:
         self.rolling_ = self._fit_rolling(table)
-        windows = Windows.of(table, self.rolling_).at_most(MOST_WINDOWS, self.seed)
+        windows = affordable(Windows.of(table, self.rolling_), self.seed)
         self.scale_ = PaperImage.fit(windows, np.arange(len(table.features))).scale
         self.judge_ = self._learn(self.scale_(windows.readings()), windows.positive)
 
@@ -55,7 +55,7 @@ class Ratafia(WindowRival):
     def _learn(self, windows: np.ndarray, positive: np.ndarray) -> Judge:
         benign = _spectra(windows[~positive])
         batches = draw_batches(len(benign), Budget(64, 10, 2000), self.epochs, self.seed)
-        rebuild = network.runner(network.train_autoencoder(benign, batches, self.seed))
+        rebuild = network.train_autoencoder(benign, batches, self.seed)
 
         def errors(spectra: np.ndarray) -> np.ndarray:
             return np.square(rebuild(spectra) - spectra).mean(axis=(1, 2))

@@ -121,7 +121,7 @@ def cut(table: Table, rolling: Rolling) -> Iterator[np.ndarray]:
 
 def chunks(windows: np.ndarray) -> list[np.ndarray]:
     """Parts that are small enough to work on at once. There is always one, if only an empty one."""
-    return np.array_split(windows, len(windows) // 4096 + 1)
+    return np.array_split(windows, len(windows) // 1024 + 1)
 
 
 def fit_rolling(table: Table, length: int, overlap: float) -> Rolling:

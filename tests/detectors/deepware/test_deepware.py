@@ -55,12 +55,22 @@ def test_the_network_is_exported_with_8_bit_weights_at_little_cost(fitted):
 def test_the_papers_network_has_its_size_and_first_sees_each_event_alone():
     from detectors.deepware.network import paper_network
 
-    model, _ = paper_network((10, 10), steps=1)
+    model, _ = paper_network((10, 10))
     assert model.count_params() * 4 == pytest.approx(310_000, rel=0.02)
     image = np.zeros((1, 10, 10, 1), np.float32)
     image[0, 5] = 1
     touched = model.layers[2](image).numpy()[0].any(axis=(1, 2))
     assert touched.tolist() == [False, False, True, False, False]
+
+
+def test_pixels_become_quantiles_and_one_that_never_varied_is_ignored():
+    from detectors.deepware.network import quantile_scaling
+
+    skewed = np.random.default_rng(0).lognormal(0, 2, 5000)
+    scale = quantile_scaling(np.column_stack([skewed, np.zeros(5000)]))
+    probes = np.column_stack([[-9, *np.quantile(skewed, [0.1, 0.5, 0.9]), 1e9], range(5)])
+    expected = np.column_stack([[-1, -0.8, 0, 0.8, 1], np.zeros(5)])
+    assert scale(probes.astype(np.float32)).numpy() == pytest.approx(expected, abs=0.02)
 
 
 def test_a_short_trace_gets_no_score(fitted, counts, one_trace):

@@ -44,19 +44,17 @@ def test_the_papers_image_has_a_blank_row_above_each_scaled_event(windows):
     assert images[:, 1] == pytest.approx((misses - misses.min()) / np.ptp(misses), abs=1e-6)
 
 
-def test_tuned_pixels_are_quantiles_of_the_training_windows(windows):
-    smallest_reading = TunedImage.fit(windows, np.arange(4))(windows.readings())[:, 0, 0]
-    assert np.quantile(smallest_reading, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.02)
-    assert (np.diff(smallest_reading[windows.readings()[..., 0].min(axis=1).argsort()]) >= 0).all()
+def test_the_papers_image_clips_new_extremes_and_ignores_an_event_that_never_varied(windows):
+    image = PaperImage.fit(windows, np.arange(4))(np.full((10, 4), 1e30))
+    assert image[1::2, 0].tolist() == [1, 1, 1, 0]
 
 
-@pytest.mark.parametrize("kind", [PaperImage, TunedImage])
-def test_counts_beyond_the_training_range_stay_in_the_image(kind, windows):
-    images = kind.fit(windows, np.arange(4))(np.stack([np.zeros((10, 4)), np.full((10, 4), 1e300)]))
-    assert 0 <= images.min() <= images.max() <= 1
-
-
-@pytest.mark.parametrize(("kind", "row"), [(PaperImage, 7), (TunedImage, 3)])
-def test_an_event_that_never_varied_in_training_is_ignored(kind, row, windows):
-    image, window = kind.fit(windows, np.arange(4)), windows.readings()[0]
-    assert (image(window + np.array([0, 0, 0, 500]))[row] == image(window)[row]).all()
+def test_the_tuned_image_has_statistics_of_each_logarithm_and_ratio(windows):
+    ramp = np.arange(10.0)
+    window = np.expm1(np.column_stack([ramp[::-1], np.full(10, 2), ramp, np.zeros(10)]))
+    image = TunedImage.fit(windows, np.arange(4))(window)
+    assert image.shape == (4 + 6, 13)
+    assert image[0, :11] == pytest.approx([0, 2, 3, 4, 6, 8, 9, 4.5, 8, 1, 1])
+    trend, spread = image[0, 11:]
+    assert -trend == pytest.approx(spread) and spread > 0
+    assert image[4, 7] == pytest.approx(4.5 - 2)
