@@ -132,3 +132,84 @@ class Slot(Base):
     paused: Mapped[str | None]
     """Why it is claiming nothing."""
     alive_until: Mapped[float]
+
+
+class Extract(Base):
+    """What datasets need of a run, whatever its label. It outlasts the run's evidence."""
+
+    __tablename__ = "extracts"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey(Run.id), primary_key=True)
+    json: Mapped[str]
+
+
+class Split(Base):
+    """A sample's side, which is settled once."""
+
+    __tablename__ = "splits"
+
+    sha256: Mapped[str] = mapped_column(ForeignKey(Sample.sha256), primary_key=True)
+    tlsh: Mapped[str | None]
+    side: Mapped[str | None]
+    """`train` or `test`. None for a sample that has near-duplicates on both sides."""
+
+
+class Alias(Base):
+    __tablename__ = "aliases"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    family: Mapped[str]
+
+
+class Dataset(Base):
+    """A version exists from the moment that this row does."""
+
+    __tablename__ = "datasets"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    sha256: Mapped[str] = mapped_column(String(64))
+    samples: Mapped[dict[str, int]] = mapped_column(JSON)
+    """By label."""
+    created: Mapped[float] = mapped_column(default=Now())
+
+    @property
+    def name(self) -> str:
+        return f"v{self.id}"
+
+    @property
+    def folder(self) -> str:
+        return f"datasets/{self.name}-{self.sha256[:12]}"
+
+
+class Model(Base):
+    __tablename__ = "models"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    detector: Mapped[str]
+    group: Mapped[str]
+    """Of the recordings that it learned from, and may score."""
+    dataset_id: Mapped[int] = mapped_column(ForeignKey(Dataset.id))
+    table_sha256: Mapped[str] = mapped_column(String(64))
+    sha256: Mapped[str] = mapped_column(String(64))
+    held_out: Mapped[dict[str, float]] = mapped_column(JSON)
+    current: Mapped[bool] = mapped_column(default=False, index=True)
+    created: Mapped[float] = mapped_column(default=Now())
+
+    @property
+    def name(self) -> str:
+        return f"{self.detector}-{self.id}"
+
+    @property
+    def key(self) -> str:
+        return f"models/{self.sha256}.model"
+
+
+class Night(Base):
+    """A nightly job, under the time at which it was due."""
+
+    __tablename__ = "nights"
+
+    due: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    attempts: Mapped[int]
+    outcome: Mapped[str | None]
+    """None until it has finished."""

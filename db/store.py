@@ -60,6 +60,15 @@ class Store:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def copy(self, source: str, target: str) -> None:
+        """For files that never change. In a folder, both keys share the bytes where the disk allows."""
+        with self._at(source) as old, self._at(target) as new:
+            if self._local:
+                Path(new).parent.mkdir(parents=True, exist_ok=True)
+                with suppress(OSError):
+                    return os.link(old, new)
+            self._files.cp_file(old, new)
+
     def read(self, key: str) -> bytes:
         with self._at(key) as path:
             return bytes(self._files.cat_file(path))
