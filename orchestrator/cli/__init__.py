@@ -6,7 +6,7 @@ import click
 
 from db.errors import StoreUnavailable
 from detectors.errors import DataError
-from orchestrator.cli import batches, dataset, detectors, hosts, samples, templates
+from orchestrator.cli import batches, dataset, detectors, hosts, reports, samples, templates
 from orchestrator.errors import BadInput, LabFailed
 from vm_templates.errors import BadTemplate, TemplateError
 
@@ -32,8 +32,8 @@ main.add_command(detectors.evaluate)
 main.add_command(detectors.train)
 main.add_command(detectors.predict)
 for command in (
-    *(samples.analyze, samples.submit),
-    *(batches.status, batches.report, batches.cancel, batches.retry, batches.reanalyze, batches.prune),
+    *(samples.analyze, samples.submit, reports.report, reports.export),
+    *(batches.status, batches.cancel, batches.retry, batches.reanalyze, batches.prune),
     *(hosts.worker, hosts.doctor, templates.template),
 ):
     main.add_command(command)

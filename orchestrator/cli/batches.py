@@ -1,4 +1,4 @@
-"""`trapline status`, `report`, `cancel`, `retry`, `reanalyze` and `prune`."""
+"""`trapline status`, `cancel`, `retry`, `reanalyze` and `prune`."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli.output import as_json_option, live_line, print_json, say
+from orchestrator.cli.reports import FILE, write
 
 if TYPE_CHECKING:
     from sqlalchemy import ColumnElement
@@ -43,18 +44,17 @@ def wait_for(lab: "Lab", name: str) -> None:
 @click.command()
 @batch_argument
 @click.option("--wait", is_flag=True, help="Show live progress until BATCH ends, starting workers if needed.")
-@click.option(
-    "--csv", "file", type=click.Path(dir_okay=False, path_type=Path), help="Write BATCH's results here."
-)
+@click.option("--csv", "file", type=FILE, help="Write BATCH's results here.")
+@click.option("--html", "page", type=FILE, help="Write BATCH's summary page here.")
 @as_json_option
-def status(batch: str | None, wait: bool, file: Path | None, as_json: bool) -> None:
+def status(batch: str | None, wait: bool, file: Path | None, page: Path | None, as_json: bool) -> None:
     """Show the progress of BATCH (a number or a name), or of the latest batches, and the slots."""
     from db import queries
     from orchestrator import reports, text
     from orchestrator.lab import Lab
 
-    if not batch and (wait or file):
-        raise click.UsageError("--wait and --csv need a BATCH.")
+    if not batch and (wait or file or page):
+        raise click.UsageError("--wait, --csv and --html need a BATCH.")
     lab = Lab()
     chosen = [reports.find_batch(lab, batch)] if batch else []
     if wait:
@@ -63,6 +63,10 @@ def status(batch: str | None, wait: bool, file: Path | None, as_json: bool) -> N
         from detectors.delimited import write_csv
 
         write_csv(file, reports.RESULT_COLUMNS, reports.result_rows(lab, chosen[0].id))
+    if page:
+        from orchestrator.html.batch_page import batch_page
+
+        write(page, batch_page(chosen[0], reports.of_batch(lab, chosen[0].id)))
     with lab.session() as session:
         progress = queries.progress(session, chosen or queries.latest_batches(session, LISTED_BATCHES))
         slots = queries.slots(session)
@@ -76,23 +80,6 @@ def status(batch: str | None, wait: bool, file: Path | None, as_json: bool) -> N
         click.echo(
             "No worker is running. Start one with `trapline worker`, or use `trapline status BATCH --wait`."
         )
-
-
-@click.command()
-@click.argument("name", metavar="RUN_OR_SHA256")
-@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text")
-@as_json_option
-def report(name: str, style: str, as_json: bool) -> None:
-    """Print a run's report, or a sample's latest."""
-    from orchestrator import reports, text
-    from orchestrator.lab import Lab
-
-    lab = Lab()
-    found = reports.of_run(lab, reports.find_run(lab, name))
-    if as_json or style == "json":
-        print_json(found.model_dump(mode="json"))
-    else:
-        click.echo(text.report_text(found))
 
 
 def _chosen(lab: "Lab", batch: str | None, run: str | None) -> tuple[int | None, "ColumnElement[bool]"]:

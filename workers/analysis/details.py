@@ -1,0 +1,85 @@
+"""What a page or an export shows beyond the `Report`. Pure functions of the evidence; no verdict reads them."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from detectors.behaviour import Behaviour
+from guest_agent.protocol import Found, Output, Screenshot
+from vm_templates.planting import Planted
+from workers.analysis import damage
+from workers.analysis.details_files import Dropped, Note, dropped_files, ransom_notes
+from workers.analysis.details_series import Series, call_series, counter_series
+from workers.analysis.report import Change, RecordingReport
+from workers.analysis.story import Story
+from workers.evidence import Recording
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A decoy as it was planted, and what was found in its place."""
+
+    before: Planted
+    after: Found
+
+
+@dataclass(frozen=True)
+class Details:
+    """Of one recording."""
+
+    recording: Recording
+    counters: dict[str, Series]
+    calls: Series | None
+    behaviour: Behaviour
+    dropped: list[Dropped]
+    notes: list[Note]
+    pairs: list[Pair]
+    screenshots: list[tuple[float, bytes]]
+    output: bytes
+
+
+def details(recording: Recording, findings: RecordingReport, decoys: Mapping[str, Planted]) -> Details:
+    conditions, events = recording.conditions, recording.events
+    story = Story.of(decoys, events)
+    changes = findings.traps.changes
+    if len(changes) >= damage.MOST_CHANGES_LISTED:
+        changes = damage.changes(story, decoys, conditions.observed, ids_known=conditions.swept_by == "agent")
+    return Details(
+        recording=recording,
+        counters=counter_series(recording.counters, conditions.events),
+        calls=call_series(events),
+        behaviour=story.behaviour(conditions.hook_set),
+        dropped=dropped_files(story, changes),
+        notes=ransom_notes(story, changes, decoys),
+        pairs=_pairs(story, changes, decoys),
+        screenshots=[(e.time, e.message.content) for e in events if isinstance(e.message, Screenshot)],
+        output=b"".join(e.message.content for e in events if isinstance(e.message, Output)),
+    )
+
+
+def _pairs(story: Story, changes: list[Change], decoys: Mapping[str, Planted]) -> list[Pair]:
+    return [
+        Pair(decoys[change.path.lower()], reading.file)
+        for change in changes
+        if change.fate in ("damaged", "overwritten")
+        and (reading := story.readings.get((change.now_at or change.path).lower()))
+    ]
+
+
+def hashes(chunks: Iterable[bytes]) -> dict[str, str]:
+    """The digests by which other services know a sample."""
+    digests = {name: hashlib.new(name, usedforsecurity=False) for name in ("sha256", "sha1", "md5")}
+    for chunk in chunks:
+        for digest in digests.values():
+            digest.update(chunk)
+    return {name: digest.hexdigest() for name, digest in digests.items()}
+
+
+def spread(items: list[T], most: int) -> list[T]:
+    """At most `most`, evenly spaced, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[index * (len(items) - 1) // (most - 1)] for index in range(most)]

@@ -1,0 +1,54 @@
+"""Counts over time, as rates that can be drawn at any scale."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from guest_agent.protocol import Calls
+from workers.evidence import Event
+
+CALLS_PERIOD = 0.25
+"""The agent tells of calls this often, and says nothing while there are none."""
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Series:
+    """A running total, which grows evenly between its points."""
+
+    times: Floats
+    totals: Floats
+
+    def rates(self, start: float, end: float, bins: int) -> Floats:
+        """The mean count a second in each of `bins` equal parts of the span."""
+        totals = np.interp(np.linspace(start, end, bins + 1), self.times, self.totals)
+        return np.maximum(np.diff(totals), 0) * bins / (end - start)
+
+
+def counter_series(counters: pa.Table, events: Iterable[str]) -> dict[str, Series]:
+    if not counters.num_rows:
+        return {}
+    times = np.append(0.0, counters["time"].to_numpy())
+    return {name: Series(times, np.append(0.0, counters[name].to_numpy()).cumsum()) for name in events}
+
+
+def call_series(events: Iterable[Event]) -> Series | None:
+    """All processes together. Each message's calls are spread over the period before it."""
+    told = [
+        (max(time, 0.001), float(sum(message.counts.values())))
+        for time, _, message, _ in events
+        if isinstance(message, Calls)
+    ]
+    if not told:
+        return None
+    ends, counts = np.array(told).T
+    starts = np.maximum(ends - CALLS_PERIOD, 0)
+    slopes = counts / (ends - starts)
+    times = np.concatenate([starts, ends])
+    order = times.argsort(kind="stable")
+    rates = np.concatenate([slopes, -slopes])[order].cumsum()
+    return Series(times[order], np.append(0, rates[:-1] * np.diff(times[order])).cumsum())
