@@ -50,7 +50,7 @@ def third_party(folder: Path) -> dict[str, Program]:
     """Fetch the programs into `folder`, unless they are there."""
     packages = folder / "packages"
     if not (packages / "complete").exists():
-        runtime.install_windows_packages(list(CONDA), packages)
+        runtime.install_packages(list(CONDA), packages)
         for name in DEBIAN:
             subprocess.run(["apt-get", "download", name], cwd=packages, capture_output=True, check=False)
         for package in packages.glob("*.deb"):

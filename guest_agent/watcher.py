@@ -14,8 +14,8 @@ from guest_agent.protocol import Change, Notices, Send
 
 # A notice takes a moment to come through, so the watcher vouches only for the tick before the last.
 TICK_MS = 30
-# Between reads the system queues notices, and a batch costs about as much as one notice.
-PAUSE_MS, PAUSE_AFTER_ONSET_MS = 30, 250
+# Once the onset is stamped we read less often: the system queues notices, and a batch costs little more than one.
+PAUSE_MS = 250
 ONSET_IS_PAST = 12  # changed paths
 NEAR_OVERFLOW = 150  # notices in one read; the buffer holds about 500
 
@@ -90,5 +90,5 @@ class Watcher:
                 self._send(Notices(waited, changes, at=at))
                 if events and events[-1].is_removed_self:
                     return
-                if len(events) < NEAR_OVERFLOW:
-                    win32.Sleep(PAUSE_AFTER_ONSET_MS if len(self.touched) > ONSET_IS_PAST else PAUSE_MS)
+                if len(self.touched) > ONSET_IS_PAST and len(events) < NEAR_OVERFLOW:
+                    win32.Sleep(PAUSE_MS)

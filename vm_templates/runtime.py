@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sys
 from pathlib import Path
+from typing import Literal
 
 import paramiko
 import rattler
@@ -12,6 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from vm_templates.errors import TemplateError
 from vm_templates.tools import run
+
+Platform = Literal["win-64", "linux-64"]
 
 PYTHON = "3.11"
 # Frida 17 aborts on attach under Wine. The agent calls watchdog's Windows layer, which changes between releases.
@@ -29,14 +32,16 @@ main()
 """
 
 
-def install_windows_packages(specs: list[str], prefix: Path) -> None:
-    """Unpack conda-forge's Windows builds of `specs` into `prefix`."""
+def install_packages(specs: list[str], prefix: Path, platform: Platform = "win-64") -> None:
+    """Unpack conda-forge's builds of `specs` into `prefix`."""
+
+    host = [] if platform == "win-64" else rattler.VirtualPackage.detect()
 
     async def install() -> None:
         records = await rattler.solve(
-            ["conda-forge"], specs, platforms=["win-64", "noarch"], virtual_packages=[]
+            ["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=host
         )
-        await rattler.install(records, prefix, platform=rattler.Platform("win-64"), show_progress=False)
+        await rattler.install(records, prefix, platform=rattler.Platform(platform), show_progress=False)
 
     try:
         asyncio.run(install())
@@ -46,7 +51,7 @@ def install_windows_packages(specs: list[str], prefix: Path) -> None:
 
 def assemble(folder: Path) -> None:
     python = folder / "python"
-    install_windows_packages([f"python={PYTHON}"], python)
+    install_packages([f"python={PYTHON}"], python)
     # Beside the extension modules these load without being on PATH, where a sample would find them.
     for library in (python / "Library" / "bin").glob("*.dll"):
         if not (python / library.name).exists():

@@ -55,7 +55,12 @@ class Attempt:
                 plan = Plan(
                     parcel, self.options, mode, self._settings.stop, decoys, alone, cores, busy, began
                 )
-                with slot.guest(template) as guest:
+                # The next recording is this run's other one, or most likely the first of a run like it.
+                next_is_traced = self.options.mode == "traced" or (self.options.mode, mode) == (
+                    "both",
+                    "quiet",
+                )
+                with slot.guest(template, next_is_traced) as guest:
                     recording = record(guest, plan)
                 began = time.monotonic()
                 self.evidence.recordings.append(recording)

@@ -70,7 +70,12 @@ class Box:
         ]
         with self._keepers_end, (self._outer / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=self._keepers_end.fileno(), stdout=log, stderr=log, start_new_session=True, umask=0o022
+                command,
+                stdin=self._keepers_end.fileno(),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                umask=0o022,
             )
 
     def call(self, name: str, *arguments: object) -> Any:

@@ -21,7 +21,7 @@ CLOCK_ROUNDS = 6
 class Guest:
     """Made ready and paused, so that it can wait as a spare at no cost."""
 
-    def __init__(self, image: Image, folder: Path, settings: SandboxSettings) -> None:
+    def __init__(self, image: Image, folder: Path, settings: SandboxSettings, for_tracing: bool) -> None:
         self.image, self.template, self.settings = image, image.template, settings
         with ExitStack() as stack:
             self.box = stack.enter_context(Box(folder))
@@ -32,7 +32,7 @@ class Guest:
                 self.link = stack.enter_context(closing(Link(self.session.forward(protocol.PORT))))
                 self.link.expect(protocol.Ready, settings.step_seconds)
                 # A new QEMU starts with cold caches, which would stretch the sample's first seconds.
-                self.link.send(protocol.Rehearse(traced=False))
+                self.link.send(protocol.Rehearse(for_tracing))
                 self.link.expect(protocol.Ready, settings.step_seconds)
                 self.vcpu_threads = self.box.vcpu_threads()
                 self.box.call("pause")

@@ -33,14 +33,14 @@ class Slot:
         self._in_use: Guest | None = None
         self._failed_restores = 0
 
-    def prepare(self, template: Template) -> Future[Guest]:
+    def prepare(self, template: Template, for_tracing: bool = False) -> Future[Guest]:
         if not self._spare or self._spare[0] != template.id:
             self._drop_spare()
-            self._spare = (template.id, self._backstage.submit(self._restore, template))
+            self._spare = (template.id, self._backstage.submit(self._restore, template, for_tracing))
         return self._spare[1]
 
     @contextmanager
-    def guest(self, template: Template) -> Iterator[Guest]:
+    def guest(self, template: Template, next_is_traced: bool) -> Iterator[Guest]:
         """A fresh guest. The next is restored while this one works."""
         guest = self._take(template)
         try:
@@ -49,7 +49,7 @@ class Slot:
             guest.close()
             guest = self._take(template)
         self._in_use = guest
-        self.prepare(template)
+        self.prepare(template, next_is_traced)
         try:
             yield guest
         finally:
@@ -78,10 +78,10 @@ class Slot:
             spare, self._spare = self._spare[1], None
             self._backstage.submit(_discard, spare)
 
-    def _restore(self, template: Template) -> Guest:
+    def _restore(self, template: Template, for_tracing: bool) -> Guest:
         image = image_of(template, self._cache, self._settings)
         try:
-            guest = Guest(image, self.folder, self._settings)
+            guest = Guest(image, self.folder, self._settings, for_tracing)
         except GuestFailed:
             self._failed_restores += 1
             if self._failed_restores == 2:  # the image is only a cache, and may be what is broken

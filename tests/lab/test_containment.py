@@ -1,0 +1,91 @@
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from benchmarks.home import output, recording, until
+from benchmarks.intruder import watched_qemu
+from benchmarks.programs import DOCUMENTS, drill
+
+# 10.0.2.2 is what QEMU's user network calls its host's loopback. It never leaves QEMU.
+CALLER = """
+int main(int count, char **arguments) {
+    WSADATA data;
+    WSAStartup(0x202, &data);
+    for (int i = 0; i < 2; i++) {
+        struct sockaddr_in to = {AF_INET, htons(atoi(arguments[1]))};
+        to.sin_addr.s_addr = inet_addr(i ? "10.0.2.2" : "127.0.0.1");
+        printf("%s\\n", connect(socket(AF_INET, SOCK_STREAM, 0), (void *) &to, sizeof to) ? "refused" : "connected");
+        fflush(stdout);
+    }
+    return 0;
+}"""
+
+
+def test_nothing_written_in_one_run_is_there_in_the_next(home, script):
+    look = r"if exist C:\left.txt (echo found) else (echo clean)"
+    programs = [script("@echo off", look, r"echo x> C:\left.txt", look) for _ in range(2)]
+    for report in home.analyze(programs, "--mode", "quiet", "--timeout", 3):
+        assert output(recording(report)).split() == ["clean", "found"]
+
+
+def test_the_guest_cannot_reach_a_listener_on_the_hosts_loopback(home, compiled):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        caller = compiled("caller.exe", CALLER, "-lws2_32", args=str(listener.getsockname()[1]))
+        (report,) = home.analyze([caller], "--mode", "traced", "--timeout", 10)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert output(recording(report)).split() == ["refused", "refused"]
+    assert report["api_calls"]["connect"] == 2
+
+
+def test_a_drill_refuses_a_folder_without_the_labs_marker(home, folder):
+    (report,) = home.analyze(
+        [drill("in-place", folder, args=DOCUMENTS + r"\..")], "--mode", "quiet", "--timeout", 3
+    )
+    assert (report["verdict"], report["traps"]["changes"]) == ("inconclusive", [])
+
+
+def test_qemu_is_confined_and_ctrl_c_leaves_nothing(home, sleeper):
+    command = home.start("analyze", sleeper(300).path, "--mode", "quiet")
+    qemu = until(lambda: watched_qemu(home.processes()))
+    inside = Path(f"/proc/{qemu.pid}")
+    status = dict(
+        line.split(":\t", 1) for line in (inside / "status").read_text().splitlines() if ":\t" in line
+    )
+
+    assert 0 not in qemu.uids()
+    assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapEff"], 16)) == ("2", "1", 0)
+    assert (inside / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+    assert [line.split(":")[0].strip() for line in (inside / "net/dev").read_text().splitlines()[2:]][:1] == [
+        "lo"
+    ]
+    assert len((inside / "net/route").read_text().splitlines()) <= 1
+    root = inside / "root"
+    assert {path.name for path in (root / "template").iterdir()} == {"disk.qcow2", "vmlinuz", "initrd.img"}
+    for hidden in (home.folder, Path.home(), Path(__file__)):
+        assert not (root / hidden.relative_to("/")).exists()
+    assert home.processes("redis-server")
+
+    os.kill(command.pid, signal.SIGINT)
+    command.communicate()
+    assert command.returncode == 1
+    assert home.processes() == []
+    assert home.json("status")["batches"][0]["states"] == {"cancelled": 1}
+
+
+def test_two_commands_at_once_share_the_workers_and_both_finish(home, sleeper):
+    commands = [home.start("analyze", sleeper(1).path, "--mode", "quiet", "--timeout", 2) for _ in range(2)]
+    for command in commands:
+        assert "BENIGN" in command.communicate()[0]
+        assert command.returncode == 0
+    until(lambda: not home.processes(), 10)
+    assert (home.folder / "workers.log").read_text().count("Run reported") == 2
+
+
+def test_doctor_finds_this_host_able(home):
+    findings = {finding["topic"]: finding["state"] for finding in home.json("doctor")}
+    assert findings["confinement"] == findings["templates"] == findings["database"] == "ok"
