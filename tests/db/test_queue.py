@@ -1,0 +1,144 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select, text
+
+from benchmarks.servers import PostgreSQL
+from db import batches, leases, queries
+from db.batches import PRIORITY_STEP, Request
+from db.engine import Database
+from db.errors import NewerDatabase
+from db.models import Base, Batch, Report, Run, State
+
+TEMPLATES = ["reference"]
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/lab.db"
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def database(url):
+    opened = Database.open(url)
+    yield opened
+    opened.engine.dispose()
+
+
+def call(database, function, *arguments, **keywords):
+    with database.session() as session:
+        return function(session, *arguments, **keywords)
+
+
+def submit(
+    database, numbers, label=None, priority=0, age=0, again=False, template="reference", versions=None
+):
+    requests = [
+        Request(f"{n:064x}", 1, f"s{n}", label, None, None, template, "{}", "key", "launch") for n in numbers
+    ]
+    with database.session() as session:
+        session.add(batch := Batch(priority=priority, created=1e9 - age))
+        session.flush()
+        batches.enqueue(session, batch, requests, versions or {}, again)
+    return batch, requests
+
+
+def claim(database, seconds=30, slot="slot"):
+    return call(database, leases.claim, slot, TEMPLATES, seconds)
+
+
+def publish(database, run):
+    return call(database, leases.publish, run, "{}", state=State.DONE, verdict="benign", ran_on="reference@1")
+
+
+def order(database):
+    return [run.name for run in iter(lambda: claim(database), None)]
+
+
+def test_migrations_make_the_schema_that_the_models_describe(database):
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_database_from_a_later_version_is_refused(database, url):
+    call(database, lambda session: session.execute(text("UPDATE alembic_version SET version_num = '9999'")))
+    with pytest.raises(NewerDatabase):
+        Database.open(url)
+
+
+def test_slots_that_claim_at_once_never_share_a_run(database):
+    submit(database, range(60))
+    with ThreadPoolExecutor(6) as pool:
+        claimed = [name for names in pool.map(order, [database] * 6) for name in names]
+    assert sorted(claimed) == sorted(f"s{n}" for n in range(60))
+
+
+def test_only_the_holder_of_the_lease_publishes(database):
+    submit(database, [1])
+    stale = claim(database, seconds=-1)
+    assert call(database, leases.reap) == 1
+    fresh = claim(database)
+    assert (fresh.attempts, call(database, leases.renew, stale, 30)) == (2, False)
+    assert [publish(database, run) for run in (stale, fresh, fresh)] == [False, True, False]
+    assert len(call(database, lambda session: session.scalars(select(Report)).all())) == 1
+
+
+def test_an_outage_costs_no_attempt(database):
+    submit(database, [1])
+    call(database, leases.release, claim(database), "the store is full", costs_attempt=False)
+    assert claim(database).attempts == 1
+
+
+def test_a_slot_takes_only_runs_whose_template_it_has(database):
+    submit(database, [1], template="windows")
+    assert claim(database) is None
+
+
+def test_priority_goes_first_but_old_work_is_not_starved(database):
+    submit(database, [1], priority=-1)
+    submit(database, [2], priority=1)
+    submit(database, [3], priority=-9, age=11 * PRIORITY_STEP)
+    assert order(database) == ["s3", "s2", "s1"]
+
+
+def test_labelled_samples_are_shuffled_even_across_batches(database):
+    submit(database, range(50), "ransomware", age=60)
+    submit(database, range(50, 100), "benign")
+    assert 8 < sum(int(name[1:]) < 50 for name in order(database)[:50]) < 42
+
+
+def test_a_run_is_reused_unless_asked_again_or_its_template_has_moved_on(database):
+    _, (first, twin) = submit(database, [1, 1])
+    assert (twin.run, twin.reused) == (first.run, True)
+    publish(database, claim(database))
+    assert submit(database, [1], versions={"reference": {"reference@1"}})[1][0].run == first.run
+    assert not submit(database, [1], versions={"reference": {"reference@2"}})[1][0].reused
+    assert [request.reused for request in submit(database, [1, 1], again=True)[1]] == [False, True]
+
+
+def test_a_conflicting_label_is_reported_and_not_kept(database):
+    submit(database, [1], "benign")
+    (request,) = submit(database, [1], "ransomware")[1]
+    assert request.label == "benign"
+    assert "already 'benign'" in request.conflict
+
+
+def test_cancelling_spares_runs_that_another_batch_waits_for(database):
+    batch, _ = submit(database, [1, 2])
+    submit(database, [2])
+    running = claim(database)
+    assert call(database, batches.cancel_batch, batch.id) == 1
+    assert not publish(database, running)
+    assert call(database, queries.progress, [batch])[0].states == {"cancelled": 1, "pending": 1}
+    assert call(database, batches.retry_batch, batch.id) == ["reference"]
+    assert call(database, lambda session: session.get(Run, running.id)).state == "pending"

@@ -1,0 +1,88 @@
+"""The sweep, over a synthetic file system. The rest of the agent needs Windows: tests/lab covers it."""
+
+import ntpath
+
+from guest_agent import hooks, sweep
+from guest_agent import protocol as p
+from guest_agent.sweep import Entry, Sweeper, Trap
+from tests.synthetic import PROFILE, at, ended, launched, noise, recording
+from vm_templates.planting import Planted
+from workers.analysis.analyse import analyse
+from workers.analysis.report import Sample
+
+FOLDER = PROFILE + r"\Documents"
+
+
+class Files(dict):
+    """Path -> (content, time)."""
+
+    def scan(self, folder):
+        below = {
+            path[len(folder) + 1 :].partition("\\")[0] for path in self if path.startswith(folder + "\\")
+        }
+        paths = [ntpath.join(folder, name) for name in sorted(below)]
+        return [
+            Entry(path, path not in self, len(self.get(path, [b""])[0]), self.get(path, [0, 0])[1])
+            for path in paths
+        ]
+
+    def read(self, path, size):
+        return self[path][0][:size], None
+
+
+def planted(count, size=100):
+    files = Files(
+        {
+            rf"{FOLDER}\{number}.txt": (f"Page {number:05}. ".encode() * (size // 12), 1)
+            for number in range(count)
+        }
+    )
+    traps = [Trap.of(path, time, content) for path, (content, time) in files.items()]
+    return files, Sweeper(files, traps, [FOLDER], PROFILE)
+
+
+def reported(messages):
+    return [
+        (type(message).__name__, getattr(message, "path", None) or getattr(message, "paths", None))
+        for message in messages
+    ]
+
+
+def test_it_reports_what_is_new_changed_or_gone_but_not_the_users_own_files():
+    files, sweeper = planted(3)
+    del files[rf"{FOLDER}\0.txt"]
+    files |= {rf"{FOLDER}\1.txt": (b"changed", 2), rf"{FOLDER}\a\note.txt": (b"a new note", 2)}
+    files |= {rf"{FOLDER}\Drafts\own.txt": (b"x", 2), rf"{FOLDER}\{sweep.DRILL_MARKER}": (b"x", 2)}
+    assert reported(sweeper.sweep(set())) == [
+        ("Gone", [rf"{FOLDER}\0.txt".lower()]),
+        ("Found", rf"{FOLDER}\1.txt"),
+        ("Found", rf"{FOLDER}\a\note.txt"),
+        ("Swept", None),
+    ]
+
+
+def test_a_change_that_kept_size_and_time_is_found_if_suspected_or_if_all_is_read():
+    for suspects in ({rf"{FOLDER}\0.txt".lower()}, None):
+        files, sweeper = planted(2)
+        files[rf"{FOLDER}\0.txt"] = (noise(96), 1)
+        assert reported(sweeper.sweep(suspects))[0] == ("Found", rf"{FOLDER}\0.txt")
+
+
+def test_past_the_budget_every_rewritten_decoy_is_still_judged(monkeypatch):
+    monkeypatch.setattr(sweep, "WHOLE_FILES_BUDGET", 1 << 20)
+    files, sweeper = planted(200, size=60_000)
+    decoys = {path.lower(): Planted(path, 1, content) for path, (content, _) in files.items()}
+    for number, (path, (content, _)) in enumerate(files.items()):
+        files[path] = (content[:30_000] + noise(30_000, number), 2)
+    messages = list(sweeper.sweep(set()))
+    assert sum(len(message.content) for message in messages if isinstance(message, p.Found)) < 4 << 20
+    recorded = recording([*launched(), *(at(5, message) for message in messages), *ended()])
+    assert analyse(1, Sample(sha256="", name=""), "", [recorded], decoys).traps.damaged == 200
+
+
+def test_the_default_hook_set_has_every_call_that_the_paper_names():
+    named = """LdrQueryImageFileExecutionOptions NtWaitForSingleObject GetLastInputInfo InSendMessageEx memcpy_s memcpy
+    memmove LdrLockLoaderLock RtlDestroyProcessParameters RtlCreateProcessParametersEx RtlGetOwnerSecurityDescriptor
+    LockWindowUpdate CsrClientCallServer CryptDeriveKey GetUserNameA GetUserNameW socket NtCreateProcessEx
+    VirtualAllocEx SetBkMode"""
+    assert set(named.split()) <= {name for names in hooks.default_set().values() for name in names}

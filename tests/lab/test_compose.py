@@ -1,0 +1,31 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from benchmarks.servers import conda_program
+
+FILE = Path(__file__).parents[2] / "docker-compose.yml"
+PASSWORDS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two", "S3_SECRET": "three"}
+
+
+def resolved(variables):
+    compose = conda_program("docker-compose", "docker-compose")
+    command = [compose, "--file", FILE, "--env-file", os.devnull, "config", "--format", "json"]
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+
+
+def test_no_password_has_a_default():
+    for name in PASSWORDS:
+        result = resolved({key: value for key, value in PASSWORDS.items() if key != name})
+        assert result.returncode
+        assert name in result.stderr
+
+
+def test_the_farm_has_its_services_and_no_port_beyond_loopback():
+    services = json.loads(resolved(PASSWORDS).stdout)["services"]
+    assert services.keys() == {"postgres", "redis", "s3", "scheduler", "worker"}
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
+        "127.0.0.1"
+    }
+    assert json.loads(services["worker"]["environment"]["TRAPLINE_STORE_OPTIONS"])["secret"] == "three"
