@@ -168,6 +168,7 @@ class Dataset(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     sha256: Mapped[str] = mapped_column(String(64))
+    """Of all that it was built from."""
     samples: Mapped[dict[str, int]] = mapped_column(JSON)
     """By label."""
     created: Mapped[float] = mapped_column(default=Now())

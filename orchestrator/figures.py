@@ -1,5 +1,6 @@
 """Evaluations, model cards and predictions as lines of text."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,6 +23,10 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
+def day_and_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds))
+
+
 def evaluation_text(summary: dict[str, Any]) -> list[str]:
     folds = f", {summary['folds']} folds" if summary["folds"] > 1 else ""
     lines = [
@@ -33,14 +38,14 @@ def evaluation_text(summary: dict[str, Any]) -> list[str]:
         for name in ("label", "family", "tested", "flagged", "attributed")
         if any(row.get(name, "") != "" for row in summary["families"])
     ]
-    lines += _grid([columns, *([row.get(name, "") for name in columns] for row in summary["families"])])
+    lines += grid([columns, *([row.get(name, "") for name in columns] for row in summary["families"])])
     if any("malware" in called for called in summary["classes"].values()):
         names = sorted({name for called in summary["classes"].values() for name in called})
         rows = [
             [label, *(called.get(n, 0) for n in names)]
             for label, called in sorted(summary["classes"].items())
         ]
-        lines += ["", *_grid([["label, called", *names], *rows])]
+        lines += ["", *grid([["label, called", *names], *rows])]
     if "compare" in summary:
         lines += ["", "On the same folds:", *_comparison({summary["detector"]: summary} | summary["compare"])]
     if "with_repeats" in summary:
@@ -53,7 +58,7 @@ def evaluation_text(summary: dict[str, Any]) -> list[str]:
             if name in paper
         ]
         lines += ["", f"OPTIMISTIC: the paper's own protocol. {paper['protocol']}"]
-        lines += _grid([["", "on this data", "published, on the authors' data"], *rows])
+        lines += grid([["", "on this data", "published, on the authors' data"], *rows])
     return lines
 
 
@@ -66,7 +71,7 @@ def training_text(result: dict[str, Any]) -> list[str]:
     )
     for name, found in card["findings"].items():
         if isinstance(found, list) and found and isinstance(found[0], dict):
-            lines += ["", f"{_words(name)}:", *_grid([list(found[0]), *(row.values() for row in found[:10])])]
+            lines += ["", f"{_words(name)}:", *grid([list(found[0]), *(row.values() for row in found[:10])])]
         else:
             lines += ["", f"{_words(name)}: {_cell(found)}"]
     return [
@@ -101,7 +106,7 @@ def _scores(summary: dict[str, Any]) -> list[str]:
     rows.append(["confusion", *(_cell(figures["confusion"]) for figures in units.values())])
     if "family_accuracy" in summary:
         rows.append(["family named right", _cell(summary["family_accuracy"])])
-    return _grid(rows) + ([f"live alarm: {_cell(summary['alarms'])}"] if "alarms" in summary else [])
+    return grid(rows) + ([f"live alarm: {_cell(summary['alarms'])}"] if "alarms" in summary else [])
 
 
 def _comparison(summaries: dict[str, dict[str, Any]]) -> list[str]:
@@ -112,7 +117,7 @@ def _comparison(summaries: dict[str, dict[str, Any]]) -> list[str]:
     for name, summary in summaries.items():
         mccs = (_with_interval(figures, "mcc") for figures in (summary, summary.get("windows", {})))
         rows.append([name, *(summary[metric] for metric in shown), *mccs])
-    return _grid(rows)
+    return grid(rows)
 
 
 def _with_interval(figures: dict[str, Any], name: str) -> str:
@@ -122,7 +127,7 @@ def _with_interval(figures: dict[str, Any], name: str) -> str:
     return f"{figures[name]:.4f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
 
 
-def _grid(rows: Sequence[Iterable[Any]]) -> list[str]:
+def grid(rows: Sequence[Iterable[Any]]) -> list[str]:
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(len(row[i]) for row in cells if i < len(row)) for i in range(max(map(len, cells)))]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -47,9 +47,13 @@ class Lab:
 
     @contextmanager
     def session(self) -> Iterator[Session]:
+        with self.reaching_database(), self.database.session() as session:
+            yield session
+
+    @contextmanager
+    def reaching_database(self) -> Iterator[None]:
         try:
-            with self.database.session() as session:
-                yield session
+            yield
         except (OperationalError, InterfaceError) as error:
             raise DatabaseDown(f"The database failed: {error.orig}") from error
 

@@ -1,4 +1,4 @@
-"""Frees space in the store. Reports, samples and decoy manifests always stay."""
+"""Frees space in the store. Reports, samples, decoy manifests and what datasets need always stay."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 
 from db.models import Now, Run, State
 from orchestrator.lab import Lab
+from workers.datasets import extracts
 
 
 def prune(lab: Lab, older_than_days: float | None, dry_run: bool) -> Iterator[int]:
@@ -21,6 +22,7 @@ def prune(lab: Lab, older_than_days: float | None, dry_run: bool) -> Iterator[in
             if older_than_days is None or age is None or age < older_than_days * 86400:
                 attempts.discard(run.evidence)
             elif not dry_run:
+                extracts.keep(lab.database, lab.store, run, lab.settings.datasets.horizon)
                 session.execute(update(Run).where(Run.id == run.id).values(evidence=None))
         for folder in sorted(attempts):
             yield lab.store.size(folder)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from db.queries import Progress, SlotStatus
 from orchestrator.figures import printable
 from workers.analysis.report import Process, Report
+from workers.analysis.scores import FUSION, Score
 
 CLASSES = {"A": "in place", "B": "moved first", "C": "new file, then delete"}
 MOST_SHOWN = 8
@@ -58,17 +59,41 @@ def _sections(report: Report) -> Iterator[tuple[str, list[str]]]:
         top = ", ".join(f"{name} {count}" for name, count in list(calls.items())[:5])
         yield "API calls", [f"{sum(calls.values())} to {len(calls)} APIs: {top}"]
     yield "Traits", [", ".join(present)] if (present := [t.title for t in report.traits if t.present]) else []
-    yield (
-        "Label",
-        [" ".join(filter(None, (sample.label, sample.family)))] if sample.label or sample.family else [],
-    )
+    yield "Detectors", _scores(report.detectors)
+    label = " ".join(filter(None, (sample.label, sample.family)))
+    yield "Label", [label + "; the label and the verdict disagree" * report.disagrees] if label else []
     yield "SHA-256", [sample.sha256]
     modes = (
         " and ".join(part.mode + " (partial)" * part.partial for part in report.recordings) or "not recorded"
     )
     timing = f"{report.timing.observed:.1f} s observed, {report.timing.overhead:.1f} s overhead"
-    yield "Run", [f"{report.run}, {modes}, on {report.template}; {timing}"]
+    yield "Run", [f"{report.run}, {modes}, on {report.template}, labeller {report.labeller}; {timing}"]
     yield "Evidence", [report.evidence] if report.evidence else []
+
+
+def _scores(scores: dict[str, Score]) -> list[str]:
+    if not any(score.model for score in scores.values()):
+        return list(dict.fromkeys(f"not scored: {score.why_not}" for score in list(scores.values())[:-1]))
+    lines = []
+    for name, score in scores.items():
+        if score.probability is None:
+            lines.append(f"{name:<10}not scored: {score.why_not}")
+            continue
+        lines.append(f"{name:<10}{score.probability:.2f}{', fired' * score.fired} ({score.model})")
+        details = [score.explanation]
+        if alarm := score.alarm:
+            delay = alarm.after_onset
+            since = (
+                "" if delay is None else f", {abs(delay):.2f} s {'before' if delay < 0 else 'after'} onset"
+            )
+            kind = "Live alarm" if alarm.live else "On replay, alarm"
+            details.append(f"{kind} at {alarm.time:.2f} s{since}; decoys lost by then: {alarm.decoys_lost}.")
+        if score.families and name != FUSION:
+            details.append(
+                f"Likely families: {', '.join(f'{f.family} {f.score:.2f}' for f in score.families)}."
+            )
+        lines += [f"{'':<10}{detail}" for detail in details if detail]
+    return lines
 
 
 def _process(process: Process) -> str:

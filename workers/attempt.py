@@ -22,6 +22,8 @@ from workers.sandbox.box import GuestFailed
 from workers.sandbox.parcel import Parcel
 from workers.sandbox.record import Plan, record
 from workers.sandbox.slot import Slot
+from workers.scoring.live import Live
+from workers.scoring.panel import Panel
 from workers.settings import LabSettings, Options
 
 log = logging.getLogger(__name__)
@@ -33,11 +35,13 @@ class Attempt:
     def __init__(self, run: Run, database: Database, store: Store, settings: LabSettings) -> None:
         self.run, self._database, self._store, self._settings = run, database, store, settings
         self.options = Options.model_validate_json(run.options)
-        self.evidence = Evidence()
+        self.evidence, self.panel = Evidence(), Panel(store)
         self.handed_on: bool | None = None
 
     def make(self, slot: Slot, template: Template) -> None:
         began, machine = time.monotonic(), template.machine
+        self.panel = Panel.current(self._database, self._store)
+        live = Live(self.panel, self.run.id)
         slot.prepare(template)
         with TemporaryDirectory(dir=slot.folder) as scratch, ThreadPoolExecutor(1) as aside:
             sample = Path(scratch, "sample")
@@ -61,7 +65,8 @@ class Attempt:
                     "quiet",
                 )
                 with slot.guest(template, next_is_traced) as guest:
-                    recording = record(guest, plan)
+                    recording = record(guest, plan, live if mode == "quiet" else None)
+                self.evidence.follower, self.evidence.rang = live.follower, live.rang
                 began = time.monotonic()
                 self.evidence.recordings.append(recording)
                 if recording.conditions.ending == "lab_failed":

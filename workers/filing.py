@@ -1,6 +1,7 @@
 """Where a run's evidence lies in the store, and its analysis from there.
 
 runs/RUN/ATTEMPT/sample.json     static facts of the sample
+runs/RUN/ATTEMPT/live.json       the counter detector's alarm, if it rang during the run
 runs/RUN/ATTEMPT/MODE/           one recording, as `workers.evidence` describes it
 decoys/SHA256.parquet            a decoy manifest: path, modified, content
 """
@@ -19,6 +20,9 @@ from vm_templates.template import DECOYS, Template
 from workers.analysis.analyse import analyse
 from workers.analysis.report import Report, Sample
 from workers.evidence import Recording
+from workers.scoring.live import Follower, Rang
+from workers.scoring.panel import Panel
+from workers.scoring.verdicts import add_scores
 from workers.settings import Options
 
 
@@ -26,10 +30,15 @@ from workers.settings import Options
 class Evidence:
     recordings: list[Recording] = field(default_factory=list)
     facts: FileFacts | None = None
+    rang: Rang | None = None
+    follower: Follower | None = None
+    """What was scored live. It is not saved: a replay gives the same."""
 
     def save(self, store: Store, folder: str) -> None:
         if self.facts:
             store.write(f"{folder}/sample.json", self.facts.model_dump_json().encode())
+        if self.rang:
+            store.write(f"{folder}/live.json", self.rang.model_dump_json().encode())
         for recording in self.recordings:
             for name, content in recording.files().items():
                 store.write(f"{folder}/{recording.conditions.mode}/{name}", content)
@@ -43,12 +52,16 @@ class Evidence:
                 evidence.recordings.append(Recording.load(files))
         with suppress(FileNotFoundError):
             evidence.facts = FileFacts.model_validate_json(store.read(f"{run.evidence}/sample.json"))
+        if "live.json" in present:
+            evidence.rang = Rang.model_validate_json(store.read(f"{run.evidence}/live.json"))
         return evidence
 
-    def report(self, store: Store, run: Run, failure: str | None) -> Report:
+    def report(self, store: Store, run: Run, failure: str | None, panel: Panel | None = None) -> Report:
         decoys = decoys_in(store, self.recordings[0].conditions.decoys) if self.recordings else {}
         sample = Sample(sha256=run.sha256, name=run.name)
-        return analyse(run.id, sample, run.template, self.recordings, decoys, self.facts, failure)
+        report = analyse(run.id, sample, run.template, self.recordings, decoys, self.facts, failure)
+        add_scores(report, panel or Panel(store), self.recordings, self.facts, self.follower, self.rang)
+        return report
 
 
 def file_decoys(store: Store, template: Template) -> Mapping[str, Planted]:

@@ -12,6 +12,8 @@ DOCUMENTS = (
     "doc docx docm dot dotm xls xlsx xlsm xlsb ppt pptx pptm odt ods one pdf rtf txt htm html hta chm jar wsf"
 )
 KNOWN = frozenset(("exe", "dll", "msi", *SCRIPTS, *DOCUMENTS.split()))
+BASELINE = "simulated user"
+"""The family of the empty scripts through which the simulated user is recorded alone."""
 
 _OLE = bytes.fromhex("d0cf11e0a1b11ae1")
 _MSI_CLASS = bytes.fromhex("84100c0000000000c000000000000046")

@@ -6,7 +6,7 @@ import click
 
 from db.errors import StoreUnavailable
 from detectors.errors import DataError
-from orchestrator.cli import batches, dataset, detectors, hosts, reports, samples, templates
+from orchestrator.cli import batches, dataset, detectors, hosts, models, reports, samples, schedule, templates
 from orchestrator.errors import BadInput, LabFailed
 from vm_templates.errors import BadTemplate, TemplateError
 
@@ -35,5 +35,6 @@ for command in (
     *(samples.analyze, samples.submit, reports.report, reports.export),
     *(batches.status, batches.cancel, batches.retry, batches.reanalyze, batches.prune),
     *(hosts.worker, hosts.doctor, templates.template),
+    *(models.model, schedule.scheduler, schedule.up),
 ):
     main.add_command(command)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrator.cli import versions
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MOST_MESSAGES = 10
 
 
-@click.group()
+@click.group(commands=versions.COMMANDS)
 def dataset() -> None:
     """Make the tables that detectors learn from."""
 

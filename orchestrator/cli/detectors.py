@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
@@ -10,19 +11,23 @@ import click
 
 from detectors.registry import DETECTORS, RECIPES
 from orchestrator import figures
+from orchestrator.cli.output import as_json_option
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
     from detectors.estimator import Detector
+    from detectors.models import Model
+    from detectors.table import Table
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-as_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+DATASET = re.compile(r"(v[0-9]+|latest)(/[^/]+)?", re.IGNORECASE)
+LAB_MODEL = re.compile(rf"({'|'.join(DETECTORS)})-[0-9]+", re.IGNORECASE)
 
 
 def _learning_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.argument("name", metavar="DETECTOR", type=click.Choice(list(DETECTORS), case_sensitive=False)),
-        click.argument("data", type=FILE),
+        click.argument("data", type=click.Path(path_type=Path)),
         click.option("--labels", type=FILE, help="Labels under the header `y`, for a table that has none."),
         click.option("--recipe", type=click.Choice(RECIPES), help="Our best (the default), or the paper's."),
         click.option("--seed", type=click.IntRange(0, 2**31 - 1), help="For folds and learners. Default: 0."),
@@ -62,14 +67,16 @@ def evaluate(
     plots: Path | None,
     **plan: Any,
 ) -> None:
-    """Test DETECTOR (deepware, multitier or apicalls) on samples of DATA that it has not seen."""
+    """Test DETECTOR (deepware, multitier or apicalls) on samples of DATA that it has not seen.
+
+    DATA is a table's file, or a built dataset: v3, latest or v3/GROUP.
+    """
     from detectors import evaluation
     from detectors.estimator import make_detector
-    from detectors.tables import read_table
 
     _begin(predictions, inputs=[data, labels])
     detector = _configured(make_detector(name), params, recipe=recipe, seed=seed)
-    table = read_table(data, kind=detector.kind, labels=labels)
+    table = _table(data, detector, labels=labels)
     result = evaluation.evaluate(detector, table, paper_protocol=protocol == "paper", **plan)
     _show(result.summary, figures.evaluation_text, as_json)
     if predictions:
@@ -102,16 +109,15 @@ def train(
     """Train DETECTOR (deepware, multitier or apicalls) on DATA, and save the model."""
     from detectors import training
     from detectors.estimator import make_detector
-    from detectors.models import file_name, load_model, save_model
-    from detectors.tables import read_table
+    from detectors.models import file_name, save_model
 
     _begin(out, inputs=[data, labels])
-    earlier = load_model(update) if update else None
+    earlier = _model(update) if update else None
     if earlier and earlier.detector.name != name:
         raise BadInput(f"{update}: is a model of {earlier.detector.name}, not of {name}.")
     detector = earlier.detector.clone() if earlier else make_detector(name)
     detector = _configured(detector, params, recipe=recipe, seed=seed)
-    table = read_table(data, kind=detector.kind, labels=labels)
+    table = _table(data, detector, labels=labels)
     model = training.train(detector, table, updating=earlier, all_rows=all_rows, scored=not no_scores)
     out = out or Path(file_name(model))
     model = save_model(model, out)
@@ -120,23 +126,44 @@ def train(
 
 @click.command()
 @click.argument("model_file", metavar="MODEL", type=FILE)
-@click.argument("data", type=FILE)
+@click.argument("data", type=click.Path(path_type=Path))
 @click.option("--out", type=FILE, help="Also write the predictions here, as CSV.")
 @click.option("--no-explain", is_flag=True, help="Give the scores alone, which is quicker.")
 @as_json_option
 def predict(model_file: Path, data: Path, out: Path | None, no_explain: bool, as_json: bool) -> None:
     """Score each sample of DATA with MODEL, and say what drove the score."""
     from detectors import prediction
-    from detectors.models import load_model
-    from detectors.tables import read_table
 
     _begin(out, inputs=[model_file, data])
-    model = load_model(model_file)
-    table = read_table(data, kind=model.detector.kind, labelled=False)
+    model = _model(model_file)
+    table = _table(data, model.detector, model.card.get("group"), labelled=False)
     result = prediction.predict(model, table, explain=not no_explain)
     _show(result, figures.prediction_text, as_json)
     if out:
         prediction.write_predictions(result, out)
+
+
+def _table(data: Path, detector: "Detector", group: str | None = None, **how: Any) -> "Table":
+    if data.is_file() or not DATASET.fullmatch(str(data)):
+        from detectors.tables import read_table
+
+        return read_table(data, kind=detector.kind, **how)
+    from orchestrator.datasets import built_table
+
+    if how.get("labels"):
+        raise BadInput(f"{data}: is a built dataset, which has its own labels. Leave out --labels.")
+    return built_table(data, detector, group)
+
+
+def _model(name: Path) -> "Model":
+    if name.is_file() or not LAB_MODEL.fullmatch(str(name)):
+        from detectors.models import load_model
+
+        return load_model(name)
+    from orchestrator.datasets import find_model
+    from orchestrator.lab import Lab
+
+    return find_model(Lab(), str(name))[1]
 
 
 class _Progress(logging.Handler):
@@ -150,6 +177,10 @@ _PROGRESS = _Progress()
 def _begin(output: Path | None, inputs: list[Path | None]) -> None:
     if output and output.resolve() in [path.resolve() for path in inputs if path]:
         raise BadInput(f"{output}: is also an input, and would be lost. Choose another name for the output.")
+    show_progress()
+
+
+def show_progress() -> None:
     log = logging.getLogger("detectors")
     log.setLevel(logging.INFO)
     log.addHandler(_PROGRESS)

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,10 +59,10 @@ def _intake_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _submission(given: dict[str, Any]) -> "Submission":
+def _submission(given: dict[str, Any], needs_samples: bool = True) -> "Submission":
     from orchestrator.submission import MANIFEST_OPTIONS, Submission
 
-    if not given["paths"] and not given["manifest"]:
+    if needs_samples and not given["paths"] and not given["manifest"]:
         raise click.UsageError("Give a PATH or --manifest.")
     options = {name: value for name in MANIFEST_OPTIONS if (value := given.pop(name)) is not None}
     return Submission(options=options, **given)
@@ -127,13 +128,16 @@ def analyze(as_json: bool, **given: Any) -> None:
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be taken, and keep nothing.")
 @click.option("--wait", is_flag=True, help="Work the batch off here, or follow the farm as it does.")
-def submit(as_json: bool, wait: bool, **given: Any) -> None:
+@click.option("--baseline", type=click.IntRange(1, 10_000), metavar="N", help="N runs of the simulated user alone.")
+def submit(as_json: bool, wait: bool, baseline: int | None, **given: Any) -> None:
     """Queue files, folders, archives or a manifest as a batch."""
+    from orchestrator.baselines import baselines
     from orchestrator.lab import Lab
     from orchestrator.submission import Receipt
 
-    lab, receipt, submission = Lab(), Receipt(), _submission(given)
-    _take_in(lab, submission, receipt)
+    lab, receipt, submission = Lab(), Receipt(), _submission(given, needs_samples=not baseline)
+    with baselines(submission, baseline) if baseline else nullcontext(submission) as chosen:
+        _take_in(lab, chosen, receipt)
     if as_json:
         print_json({key: value for key, value in vars(receipt).items() if key != "queued"})
     elif receipt.accepted:

@@ -3,7 +3,7 @@
 import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from workers.analysis.scores import Score
 
@@ -11,6 +11,7 @@ Verdict = Literal["benign", "inconclusive", "suspicious", "ransomware"]
 """From best to worst."""
 EncryptionClass = Literal["A", "B", "C"]
 Fate = Literal["damaged", "overwritten", "renamed", "deleted"]
+_CONTRADICTIONS = {("benign", "ransomware"), ("benign", "suspicious"), ("ransomware", "benign")}
 
 
 class Interval(BaseModel):
@@ -132,3 +133,9 @@ class Report(Findings):
     detectors: dict[str, Score] = {}
     recordings: list[RecordingReport] = []
     evidence: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def disagrees(self) -> bool:
+        """Whether the verdict contradicts the declared label."""
+        return (self.sample.label, self.verdict) in _CONTRADICTIONS

@@ -6,6 +6,7 @@ import struct
 import threading
 import time
 from array import array
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -31,6 +32,8 @@ class Counters:
 
     def __init__(self, threads: list[int], kvm: bool) -> None:
         self.events: list[str] = []
+        self.listener: Callable[[array, array], None] | None = None
+        """Called after each reading, with all times and running totals so far."""
         self._descriptors: list[int] = []
         self._leaders: list[int] = []
         self._times, self._totals = array("d"), array("Q")
@@ -105,9 +108,11 @@ class Counters:
             # Each kind of core has its own group, and each of those is enabled all the time.
             self._totals.extend([enabled * self._threads // len(groups), *rest])
             self._times.append(now)
+            if self.listener:
+                self.listener(self._times, self._totals)
             # Deadlines are absolute, so lateness doesn't add up. A reading that is a period late is skipped.
             due += PERIOD * max(1, (now - due) // PERIOD)
-            if self._stop.wait(due - now):
+            if self._stop.wait(due - time.monotonic()):
                 return
 
 

@@ -25,6 +25,7 @@ from workers.sandbox.link import AgentLost
 from workers.sandbox.observer import Observer
 from workers.sandbox.parcel import Parcel
 from workers.sandbox.ssh import SSH_ERRORS
+from workers.scoring.live import Live
 from workers.settings import Options, RecordingMode, StopRules
 
 FULL_HOOKS_SLOWER = 3
@@ -45,7 +46,7 @@ class Plan:
     """When the slot turned to this recording."""
 
 
-def record(guest: Guest, plan: Plan) -> Recording:
+def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
     """Raises `GuestFailed` if the lab fails before launch. From then on, whatever was seen is kept."""
     machine, settings = guest.template.machine, guest.settings
     traced = plan.mode == "traced"
@@ -58,6 +59,8 @@ def record(guest: Guest, plan: Plan) -> Recording:
 
     observer, started = Observer(plan.decoys, settings.evidence_mb << 20), datetime.datetime.now(datetime.UTC)
     with Counters(guest.vcpu_threads, kvm=guest.image.accelerator == "kvm") as counters:
+        if live:
+            live.prepare(guest.template.id, host.cpu_model(), guest.image.accelerator, counters.events)
         if plan.parcel.refusal:
             observer.say(NotLaunched(plan.parcel.refusal))
         else:
@@ -65,6 +68,7 @@ def record(guest: Guest, plan: Plan) -> Recording:
             with guest.step("Launching the sample", patience):
                 guest.link.send(replace(plan.parcel.launch, hooks=plan.options.hooks if traced else None))
                 observer.await_launch(guest.link, patience)
+        counters.listener = live.listener(observer.zero) if live else None
         limit = plan.options.timeout + settings.step_seconds
         with guest.box.deadline(limit, "Observing"), Camera(guest.box) as camera:
             ending, agent_lives = _observe(guest, observer, plan, hook_set)

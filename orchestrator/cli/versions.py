@@ -1,0 +1,170 @@
+"""`trapline dataset build`, `list`, `show`, `export` and `alias`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrator.cli.output import as_json_option, print_json
+from orchestrator.errors import BadInput
+from orchestrator.figures import day_and_time, grid, printable
+
+if TYPE_CHECKING:
+    from db.models import Dataset
+    from orchestrator.lab import Lab
+
+name_argument = click.argument("name", metavar="[VERSION]", default="latest")
+
+
+def _describe(lab: "Lab", dataset: "Dataset") -> dict[str, Any]:
+    path = f"{lab.settings.store.rstrip('/')}/{dataset.folder}"
+    return {name: getattr(dataset, name) for name in ("name", "sha256", "samples")} | {"path": path}
+
+
+def _in_full(lab: "Lab", name: str) -> tuple[dict[str, Any], str]:
+    """A version as JSON values, and as text."""
+    from orchestrator.datasets import find_version
+    from workers.datasets.manifest import CARD, TABLES
+
+    version = find_version(lab, name)
+    found = _describe(lab, version.dataset)
+    found["tables"] = [
+        {"detector": detector, "group": group, "samples": len(section.entries), "sha256": table.sha256}
+        | {"path": f"{found['path']}/{group}/{TABLES[detector]}"}
+        for group, section in version.manifest.groups.items()
+        for detector, table in section.tables.items()
+    ]
+    card = lab.store.read(f"{version.dataset.folder}/{CARD}").decode()
+    lines = [*card.splitlines(), "", "Files", *(f"  {table['path']}" for table in found["tables"])]
+    return found | {"card": card}, "\n".join(map(printable, lines if found["tables"] else lines[:-2]))
+
+
+@click.command()
+@click.option("--train", is_flag=True, help="Then retrain and promote models, as the nightly job does.")
+@as_json_option
+def build(train: bool, as_json: bool) -> None:
+    """Make the next version from all labelled runs, if anything has changed."""
+    from orchestrator.cli.detectors import show_progress
+    from orchestrator.lab import Lab
+    from workers.datasets.build import build as build_version
+
+    lab = Lab()
+    with lab.reaching_database():
+        dataset, new = build_version(lab.database, lab.store, lab.settings.datasets)
+    if dataset is None:
+        raise BadInput("No run has finished yet. Submit samples with --label, or a manifest with labels.")
+    found, text = _in_full(lab, dataset.name)
+    if not as_json:
+        click.echo(text if new else f"Nothing has changed since {dataset.name}.")
+    outcomes = []
+    if train:
+        from workers.datasets.reading import Version
+        from workers.datasets.retraining import Retraining
+
+        show_progress()
+        with lab.reaching_database():
+            outcomes = Retraining(
+                lab.database, lab.store, Version(lab.store, dataset), lab.settings.nightly
+            ).run()
+    if as_json:
+        print_json(found | {"new": new, "models": outcomes})
+    elif outcomes:
+        click.echo("\n".join(["", *(printable(str(outcome)) for outcome in outcomes)]))
+
+
+@click.command("list")
+@as_json_option
+def list_(as_json: bool) -> None:
+    """List the versions, and what the last nightly job did."""
+    from sqlalchemy import select
+
+    from db import versions
+    from db.models import Night
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    with lab.session() as session:
+        datasets = versions.datasets(session)
+        night = session.scalar(select(Night).order_by(Night.due.desc()).limit(1))
+    if as_json:
+        print_json([_describe(lab, dataset) | {"created": dataset.created} for dataset in datasets])
+        return
+    labels = ("ransomware", "malware", "benign")
+    rows = [
+        [
+            one.name,
+            day_and_time(one.created),
+            *(one.samples.get(label, 0) for label in labels),
+            one.sha256[:12],
+        ]
+        for one in datasets
+    ]
+    lines = grid([["version", "built (UTC)", *labels, "hash"], *rows])
+    lines = lines if rows else ["No dataset yet. `trapline dataset build` makes one."]
+    if night:
+        outcome = night.outcome or f"Not finished; attempts: {night.attempts}. The scheduler's log says more."
+        lines += [
+            "",
+            f"The job due at {day_and_time(night.due)}:",
+            *(f"  {line}" for line in outcome.splitlines()),
+        ]
+    click.echo("\n".join(map(printable, lines)))
+
+
+@click.command()
+@name_argument
+@as_json_option
+def show(name: str, as_json: bool) -> None:
+    """Print a version's card, and where its tables are."""
+    from orchestrator.lab import Lab
+
+    found, text = _in_full(Lab(), name)
+    print_json(found) if as_json else click.echo(text)
+
+
+@click.command()
+@name_argument
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A new folder.")
+@as_json_option
+def export(name: str, out: Path, as_json: bool) -> None:
+    """Write a version as CSV, in the layouts of the three papers."""
+    from orchestrator.datasets import find_version
+    from orchestrator.lab import Lab
+
+    if out.exists() and any(out.iterdir()):
+        raise BadInput(f"{out} is not empty, and its files would mix with these. Give another --out.")
+    if not (folders := list(map(str, find_version(Lab(), name).export(out)))):
+        raise BadInput(f"{name} has no tables. `trapline dataset show` says what was left out.")
+    print_json(folders) if as_json else click.echo("\n".join(printable(f"Wrote {one}") for one in folders))
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("family", required=False)
+@click.option("--remove", is_flag=True, help="NAME is a family of its own again.")
+@as_json_option
+def alias(name: str | None, family: str | None, remove: bool, as_json: bool) -> None:
+    """Count NAME as FAMILY from the next build on. With neither, list the aliases."""
+    from db.aliases import Aliases
+    from orchestrator.lab import Lab
+
+    if (family is not None) + remove != (name is not None):
+        raise click.UsageError("Give NAME and FAMILY, or NAME and --remove, or nothing.")
+    with Lab().session() as session:
+        if name is not None and remove and not Aliases(session).remove(name):
+            raise BadInput(f"{name!r} is no alias. `trapline dataset alias` lists them.")
+        if name is not None and family is not None:
+            try:
+                Aliases(session).add(name, family)
+            except ValueError as error:
+                raise BadInput(str(error)) from error
+        aliases = Aliases(session)
+    if as_json:
+        print_json(aliases.listed)
+    elif name is not None:
+        click.echo(printable(f"From the next build on, {name} counts as {aliases.family(name)}."))
+    else:
+        click.echo("\n".join(grid([["alias", "family"], *aliases.listed.items()])))
+
+
+COMMANDS = (build, list_, show, export, alias)

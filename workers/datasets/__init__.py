@@ -1,0 +1,1 @@
+"""From runs to versioned datasets, and from those to models."""

@@ -1,0 +1,146 @@
+"""Builds the next version of the dataset from all finished runs."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+
+from sqlalchemy import delete, select
+
+from db import models, versions
+from db.aliases import Aliases
+from db.engine import Database
+from db.models import Dataset, Run, Sample, State
+from db.store import Store
+from workers.analysis.analyse import LABELLER
+from workers.datasets import splits
+from workers.datasets.card import card
+from workers.datasets.extracts import EXTRACTOR, extract_of
+from workers.datasets.manifest import CARD, MANIFEST, Entry, LeftOut, Manifest, Section
+from workers.datasets.measures import MODES, Group
+from workers.datasets.parts import Lost, Writer
+from workers.datasets.selection import Row, why_not
+from workers.settings import DatasetSettings
+
+
+def build(database: Database, store: Store, settings: DatasetSettings) -> tuple[Dataset | None, bool]:
+    """The latest version, and whether it is new. None while no run has finished."""
+    with versions.exclusive(database, "build") as still_ours:
+        with database.session() as session:
+            previous = versions.find_dataset(session)
+        lost: set[int] = set()
+        while True:
+            try:
+                dataset = _write(database, store, settings, previous, lost)
+                break
+            except Lost as error:
+                lost.add(error.run)
+                with database.session() as session:  # so that the next build tries its evidence anew
+                    session.execute(delete(models.Extract).where(models.Extract.run_id == error.run))
+        if dataset is None:
+            return previous, False
+        still_ours()
+        with database.session() as session:
+            session.add(dataset)
+        return dataset, True
+
+
+def _write(
+    database: Database, store: Store, settings: DatasetSettings, previous: Dataset | None, lost: set[int]
+) -> Dataset | None:
+    groups, left_out = _choose(database, store, settings, lost)
+    if not groups and not left_out:
+        return None
+    writer = Writer(store)
+    manifest = Manifest(
+        labeller=LABELLER,
+        extractor=EXTRACTOR,
+        settings=settings,
+        groups={group.name: _section(writer, group, rows) for group, rows in groups.items()},
+        left_out=sorted(left_out, key=lambda item: (item.run, item.mode or "")),
+    )
+    dataset = Dataset(
+        id=previous.id + 1 if previous else 1,
+        sha256=hashlib.sha256(manifest.model_dump_json().encode()).hexdigest(),
+        samples=dict(Counter(entry.label for entry in manifest.samples().values())),
+    )
+    before = previous if previous and store.exists(f"{previous.folder}/{MANIFEST}") else None
+    if before and before.sha256 == dataset.sha256:
+        return None
+    _clear_unfinished(store, dataset.id)
+    earlier = Manifest.read(store, before) if before else None
+    writer.write(dataset.folder, before.folder if before else "", earlier.parts() if earlier else ())
+    store.write(f"{dataset.folder}/{CARD}", card(dataset, manifest, earlier).encode())
+    store.write(f"{dataset.folder}/{MANIFEST}", manifest.model_dump_json(indent=1).encode())
+    return dataset
+
+
+def _clear_unfinished(store: Store, number: int) -> None:
+    """Remove what killed builds left. A manifest is written last, so a folder that has one is whole."""
+    for name in store.names("datasets"):
+        if re.fullmatch(rf"v{number}-[0-9a-f]+", name) and not store.exists(f"datasets/{name}/{MANIFEST}"):
+            store.remove(f"datasets/{name}")
+
+
+def _choose(
+    database: Database, store: Store, settings: DatasetSettings, lost: set[int]
+) -> tuple[dict[Group, list[Row]], list[LeftOut]]:
+    finished = (
+        select(Run, Sample, models.Extract.json).select_from(Run).join(Sample).outerjoin(models.Extract)
+    )
+    with database.session() as session:
+        runs = session.execute(
+            finished.where(Run.state.in_((State.DONE, State.FAILED))).order_by(Run.id)
+        ).all()
+        aliases = Aliases(session)
+    chosen: dict[tuple[Group, str], Row] = {}
+    left_out = []
+
+    def leave_out(run: Run, reason: str, mode: str | None = None) -> None:
+        left_out.append(LeftOut(run=run.id, sample=run.sha256, mode=mode, reason=reason))
+
+    for run, sample, stored in runs:
+        if not sample.label:
+            leave_out(run, "undeclared: it has no label")
+        elif run.state == State.FAILED:
+            leave_out(run, "the lab could not finish the run")
+        elif run.id in lost or not (extract := extract_of(database, store, run, stored, settings.horizon)):
+            leave_out(run, "its evidence is gone or damaged")
+        else:
+            for seen in extract.recordings:
+                row = Row(run, sample, seen, extract.tlsh, aliases.family(sample.family))
+                if reason := why_not(row, extract, settings.horizon):
+                    leave_out(run, reason, seen.group.mode)
+                elif chosen.setdefault((seen.group, run.sha256), row) is not row:
+                    leave_out(run, "an earlier run of the sample is in", seen.group.mode)
+
+    with database.session() as session:
+        sides = splits.settle(session, list(chosen.values()), settings)
+    groups = defaultdict(list)
+    for (group, sha256), row in chosen.items():
+        if side := sides[sha256]:
+            row.split = side
+            groups[group].append(row)
+        else:
+            leave_out(row.run, "it has near-duplicates on both sides of the split", group.mode)
+    return groups, left_out
+
+
+def _section(writer: Writer, group: Group, rows: list[Row]) -> Section:
+    entries = [
+        Entry(
+            run=row.run.id,
+            sample=row.sample.sha256,
+            label=row.sample.label or "",
+            family=row.family,
+            split=row.split,
+            host=row.seen.host,
+            observed=row.seen.observed,
+            windows=row.stretch.windows if row.stretch else 0,
+            idle_windows=row.stretch.idle if row.stretch else 0,
+            idled=row.idled,
+            flagged=row.seen.changed and not row.is_ransomware,
+        )
+        for row in rows
+    ]
+    tables = {name: writer.plan(name, group.name, rows) for name, mode in MODES.items() if mode == group.mode}
+    return Section(group=group, entries=entries, tables=tables)

@@ -1,0 +1,175 @@
+"""What datasets need of one run, worked out once and without its label.
+
+The summary is a row in the database. In the store:
+
+extracts/RUN/DIGEST.json        API counts and traits within the horizon
+extracts/RUN/counters.parquet   the quiet recording's counters, once `prune` has removed the evidence
+"""
+
+import io
+import json
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from db import models
+from db.engine import Database
+from db.models import Run
+from db.store import Store
+from detectors.deepware.windows import Rolling
+from guest_agent.protocol import ProtocolError
+from workers.analysis.analyse import LABELLER
+from workers.analysis.report import RecordingReport, Report, Verdict
+from workers.datasets.measures import Group, Trace, Unmeasured, digest, within_horizon
+from workers.evidence import Recording
+from workers.filing import Evidence
+from workers.sandbox.counters import PERIOD
+
+EXTRACTOR = 1
+"""Goes up whenever the same evidence could give other rows, as when a trait's rule changes."""
+WINDOWS = Rolling(PERIOD, length=10, hop=5)
+"""The paper's windows, in which a dataset is counted. A trainer cuts its own from the readings."""
+IDLE_SHARE = 0.2
+"""Of one CPU: a window in which the guest used less is idle."""
+UNREADABLE = (FileNotFoundError, ValueError, ProtocolError, pa.ArrowException)
+
+
+class Stretch(BaseModel):
+    start: float
+    end: float
+    windows: int
+    idle: int
+
+
+class Seen(BaseModel):
+    """One recording. Its verdict is the labeller's, never a detector's."""
+
+    group: Group
+    host: str
+    observed: float
+    verdict: Verdict
+    changed: bool
+    """Whether any decoy was."""
+    unmeasured: str | None = None
+    whole: Stretch | None = None
+    damage: Stretch | None = None
+    afterwards: Stretch | None = None
+    """From when its processes had all gone."""
+    rows: str | None = None
+    """The key of its API counts and traits."""
+    hooked: str | None = None
+    """Equal for recordings that counted the same APIs."""
+    calls: int = 0
+
+
+class Extract(BaseModel):
+    made_by: tuple[int, int]
+    horizon: float
+    tlsh: str | None
+    recordings: list[Seen]
+
+
+def extract_of(
+    database: Database, store: Store, run: Run, stored: str | None, horizon: float
+) -> Extract | None:
+    """The stored one, unless evidence is there to make a fresher one from. None if there is neither."""
+    known = Extract.model_validate_json(stored) if stored else None
+    if not run.evidence or (known and (known.made_by, known.horizon) == ((EXTRACTOR, LABELLER), horizon)):
+        return known
+    with database.session() as session:
+        text = session.get_one(models.Report, run.id).json
+    try:
+        evidence, report = Evidence.load(store, run), Report.model_validate_json(text)
+        if not evidence.recordings:
+            return known
+        if report.labeller != LABELLER:
+            report = evidence.report(store, run, None)
+    except UNREADABLE:
+        return known
+    found = {part.mode: part for part in report.recordings}
+    made = Extract(
+        made_by=(EXTRACTOR, LABELLER),
+        horizon=horizon,
+        tlsh=evidence.facts.tlsh if evidence.facts else None,
+        recordings=[
+            _seen(store, run, evidence, recording, found[recording.conditions.mode], horizon)
+            for recording in evidence.recordings
+        ],
+    )
+    with database.session() as session:
+        session.merge(models.Extract(run_id=run.id, json=made.model_dump_json()))
+    return made
+
+
+def keep(database: Database, store: Store, run: Run, horizon: float) -> None:
+    """Set aside what datasets need of a run whose evidence is about to go. It may be labelled later."""
+    if run.state == models.State.DONE and run.evidence:
+        with database.session() as session:
+            stored = session.get(models.Extract, run.id)
+        extract_of(database, store, run, stored.json if stored else None, horizon)
+        with suppress(FileNotFoundError):
+            store.write(_kept_key(run), store.read(f"{run.evidence}/quiet/counters.parquet"))
+
+
+def read_counters(store: Store, run: Run) -> pa.Table:
+    try:
+        content = store.read(f"{run.evidence}/quiet/counters.parquet")
+    except FileNotFoundError:
+        content = store.read(_kept_key(run))
+    return pq.ParquetFile(io.BytesIO(content)).read()
+
+
+def _kept_key(run: Run) -> str:
+    return f"extracts/{run.id}/counters.parquet"
+
+
+def _seen(
+    store: Store, run: Run, evidence: Evidence, recording: Recording, found: RecordingReport, horizon: float
+) -> Seen:
+    conditions = recording.conditions
+    seen = Seen(
+        group=Group.of(conditions),
+        host=conditions.host,
+        observed=conditions.observed,
+        verdict=found.verdict,
+        changed=bool(found.traps.changes),
+    )
+    if conditions.mode == "traced":
+        try:
+            rows = within_horizon(recording, evidence.facts, horizon)
+        except Unmeasured as why:
+            seen.unmeasured = str(why)
+            return seen
+        seen.rows = f"extracts/{run.id}/{digest(rows)[:16]}.json"
+        seen.hooked = digest(*rows["apicalls"])[:16]
+        seen.calls = int(sum(filter(None, rows["apicalls"].values())))
+        store.write(seen.rows, json.dumps(rows).encode())
+    elif not conditions.events:
+        seen.unmeasured = "its host recorded no counters"
+    else:
+        trace, ends = Trace.of(recording.counters), [p.ended for p in found.processes if p.descendant]
+        seen.whole = _stretch(trace, 0, conditions.observed)
+        if found.onset:
+            seen.damage = _stretch(trace, found.onset.latest, _end_of_damage(found))
+        if None not in ends:
+            seen.afterwards = _stretch(trace, max(filter(None, ends), default=0), conditions.observed)
+    return seen
+
+
+def _end_of_damage(found: RecordingReport) -> float:
+    """The last time at which damage is known to have gone on. What only a sweep found may be long over."""
+    damaged = [change for change in found.traps.changes if change.fate == "damaged"]
+    times = [change.finished if change.notified else change.when.earliest for change in damaged]
+    if len(damaged) < found.traps.damaged:  # A report lists only the earliest changes.
+        times += [time for time, _ in found.traps.damaged_over_time if time < found.timing.observed]
+    return max(times, default=0)
+
+
+def _stretch(trace: Trace, start: float, end: float) -> Stretch:
+    part = trace.between(start, end)
+    windows = WINDOWS.rows(part.time, part.values)
+    idle = np.count_nonzero(part.busy[windows].mean(axis=1) < IDLE_SHARE * PERIOD * 1e9)
+    return Stretch(start=start, end=end, windows=len(windows), idle=int(idle))

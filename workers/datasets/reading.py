@@ -1,0 +1,92 @@
+"""A built dataset's tables, in memory and as CSV in the papers' layouts."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from db.models import Dataset
+from db.store import Store
+from detectors.delimited import write_csv
+from detectors.errors import DataError
+from detectors.table import Table
+from detectors.tables import DESCRIPTIVE, write_paper_layout, write_table
+from workers.datasets.manifest import MANIFEST, Manifest, Part
+
+
+class Version:
+    def __init__(self, store: Store, dataset: Dataset) -> None:
+        self._store, self.dataset = store, dataset
+        try:
+            self.manifest = Manifest.read(store, dataset)
+        except (FileNotFoundError, ValueError) as error:
+            raise self._damaged(MANIFEST) from error
+
+    def groups(self, detector: str) -> list[str]:
+        return [name for name, section in self.manifest.groups.items() if detector in section.tables]
+
+    def table(self, detector: str, group: str) -> Table:
+        parts = list(self._parts(detector, group))
+        names = ("values", "samples", "labels", "families", "first_seen", "split")
+        whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        if parts[0].kind == "counter":
+            traces = [time for part in parts for time, _ in part.traces()]
+            whole |= {"time": np.concatenate(traces), "bounds": np.cumsum([0, *map(len, traces)])}
+        return Table(parts[0].source, parts[0].features, **whole)
+
+    def export(self, folder: Path) -> Iterator[Path]:
+        """Yields each group's folder once it is written."""
+        for group in self.groups("apicalls"):
+            counts, into = self.table("apicalls", group), folder / group
+            write_paper_layout(counts, into / "apicalls-X.csv", into / "apicalls-y.csv")
+            write_table(self.table("multitier", group), into / "traits.csv")
+            self._write_samples(group, into)
+            yield into
+        for group in self.groups("deepware"):
+            for part in self._parts("deepware", group):
+                for sample, label, trace in zip(part.samples, part.labels, part.traces(), strict=True):
+                    rows = np.column_stack(trace).tolist()
+                    write_csv(folder / group / label / f"{sample}.csv", ["timestamp", *part.features], rows)
+            self._write_samples(group, folder / group)
+            yield folder / group
+
+    def _write_samples(self, group: str, folder: Path) -> None:
+        header, entries = ["sample", "label", "family", "split"], self.manifest.groups[group].entries
+        write_csv(folder / "samples.csv", header, ([getattr(e, name) for name in header] for e in entries))
+
+    def _parts(self, detector: str, group: str) -> Iterator[Table]:
+        stored = self.manifest.groups[group].tables[detector]
+        for part in stored.parts:
+            read = pq.ParquetFile(io.BytesIO(self._content(part)), read_dictionary=["sample"]).read()
+            owner = read["sample"].combine_chunks().indices.to_numpy()
+            starts = np.flatnonzero(np.diff(owner, prepend=-1))
+            samples, labels, families, days, split = (
+                read[name].take(starts).to_pylist() for name in DESCRIPTIVE
+            )
+            described = {"labels": labels, "families": families, "first_seen": days, "split": split}
+            source = f"{self.dataset.name}/{group}"
+            table = Table.of(
+                stored.features, np.empty(len(starts)), samples=samples, source=source, **described
+            )
+            measured = {"values": np.column_stack([read[name].to_numpy() for name in stored.features])}
+            if detector == "deepware":
+                measured |= {"time": read["time"].to_numpy(), "bounds": np.append(starts, len(owner))}
+            yield Table(**vars(table) | measured)
+
+    def _content(self, part: Part) -> bytes:
+        try:
+            content = self._store.read(f"{self.dataset.folder}/{part.file}")
+        except FileNotFoundError as error:
+            raise self._damaged(part.file) from error
+        if hashlib.sha256(content).hexdigest() != part.sha256:
+            raise self._damaged(part.file)
+        return content
+
+    def _damaged(self, file: str) -> DataError:
+        return DataError(
+            f"{self.dataset.name}: {file} is missing or was changed. Remove {self.dataset.folder} from the "
+            "store, and run `trapline dataset build`."
+        )

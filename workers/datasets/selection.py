@@ -1,0 +1,64 @@
+"""Which recordings a dataset takes, and why it leaves out the others."""
+
+from dataclasses import dataclass
+
+from db.models import Run, Sample
+from workers.datasets.extracts import Extract, Seen, Stretch
+from workers.sample_types import BASELINE
+
+DORMANT = "dormant: declared ransomware that showed no ransomware behaviour"
+IDLE_CALLS = 100
+"""A program that made fewer within the horizon merely idled."""
+
+
+@dataclass
+class Row:
+    """A sample's one recording in a group."""
+
+    run: Run
+    sample: Sample
+    seen: Seen
+    tlsh: str | None
+    family: str = ""
+    split: str = ""
+
+    @property
+    def is_ransomware(self) -> bool:
+        return self.sample.label == "ransomware"
+
+    @property
+    def is_baseline(self) -> bool:
+        return (self.sample.label, self.sample.family) == ("benign", BASELINE)
+
+    @property
+    def stretch(self) -> Stretch | None:
+        """The readings that bear the sample's label."""
+        if self.is_ransomware:
+            return self.seen.damage
+        return self.seen.afterwards if self.is_baseline else self.seen.whole
+
+    @property
+    def idled(self) -> bool:
+        if self.stretch:
+            return self.stretch.idle >= 0.9 * self.stretch.windows
+        return self.seen.calls < IDLE_CALLS
+
+
+def why_not(row: Row, extract: Extract, horizon: float) -> str | None:
+    seen, verdicts = row.seen, {seen.verdict for seen in extract.recordings}
+    if seen.verdict == "inconclusive" or verdicts == {"benign", "inconclusive"}:
+        return "inconclusive"
+    if row.is_ransomware and seen.verdict == "benign":
+        return DORMANT
+    if seen.unmeasured:
+        return seen.unmeasured
+    if seen.group.mode == "traced":
+        if row.is_baseline:
+            return "the simulated user's calls are not counted"
+        return None if extract.horizon == horizon else "its evidence was pruned under another horizon"
+    if row.is_ransomware and not seen.damage:
+        return "declared ransomware that never encrypted gives no windows"
+    if not row.stretch or not row.stretch.windows:
+        when = "between its onset and the end of the damage" if row.is_ransomware else "in its recording"
+        return f"no whole window lies {when}"
+    return None

@@ -1,0 +1,1 @@
+"""Trained models at work on runs: live, and in reports."""

@@ -1,0 +1,175 @@
+"""Puts the detectors' scores in a report. One that fires makes a verdict `suspicious`, and never more."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from db.errors import StoreUnavailable
+from detectors.table import Table
+from detectors.traits.facts import FileFacts
+from workers.analysis.report import RecordingReport, Report
+from workers.analysis.scores import FUSION, Alarm, Driver, Family, Score
+from workers.datasets.measures import MODES, Group, Trace, Unmeasured, within_horizon
+from workers.evidence import Recording
+from workers.scoring.live import Follower, Rang
+from workers.scoring.panel import Panel
+
+if TYPE_CHECKING:
+    from detectors.estimator import Explanation
+    from detectors.models import Model
+
+MOST_LEVELS = 400
+UNTRAINED = "no model has been trained yet"
+log = logging.getLogger(__name__)
+
+
+def add_scores(
+    report: Report,
+    panel: Panel,
+    recordings: Sequence[Recording],
+    facts: FileFacts | None,
+    follower: Follower | None = None,
+    rang: Rang | None = None,
+) -> None:
+    """`follower` is the one that followed the quiet recording live, whose windows need no second scoring."""
+    recorded = {
+        part.conditions.mode: (part, found) for part, found in zip(recordings, report.recordings, strict=True)
+    }
+    used: dict[str, Model] = {}
+    for detector, mode in MODES.items():
+        score = report.detectors[detector] = Score()
+        try:
+            if not panel.has(detector):
+                raise Unmeasured(UNTRAINED)
+            if mode not in recorded:
+                raise Unmeasured(f"it scores {mode} recordings, and this run has none")
+            recording, found = recorded[mode]
+            score.model, model = panel.model(detector, Group.of(recording.conditions))
+            score.in_training = report.sample.sha256 in model.card["data"]["sample_names"]
+            if mode == "quiet":
+                _score_counters(score, model, recording, found, follower, rang)
+            else:
+                _score_row(score, model, within_horizon(recording, facts, model.card["horizon"])[detector])
+            used[detector] = model
+        except StoreUnavailable:
+            raise
+        except Exception as error:  # A verdict needs no model, so no model may cost a run its report.
+            if not isinstance(error, Unmeasured):
+                log.exception("Scoring failed", extra={"run": report.run, "detector": detector})
+            why = str(error) if isinstance(error, Unmeasured) else f"scoring failed: {error!r}"
+            report.detectors[detector] = Score(model=score.model, why_not=why)
+    report.detectors[FUSION] = (
+        _fuse(used, report.detectors) if used else Score(why_not="no detector could score")
+    )
+    _conclude(report, {name: report.detectors[name] for name in used})
+
+
+def _fill(score: Score, model: "Model", probability: float, explanation: "Explanation") -> None:
+    if np.isnan(probability):
+        raise Unmeasured("nothing that the model knows was observed")
+    score.probability, score.threshold = round(probability, 6), round(model.detector.threshold_, 6)
+    score.fired = probability >= model.detector.threshold_
+    score.drivers = [Driver.model_validate(driver) for driver in explanation.drivers]
+    score.families = [Family.model_validate(family) for family in explanation.details.get("ancestors", ())]
+    telling = [driver for driver in score.drivers if (driver.effect > 0) == score.fired][:3]
+    if telling:
+        named = ", ".join(f"{driver.feature} = {driver.value:g}" for driver in telling)
+        score.explanation = f"{'Raised' if score.fired else 'Lowered'} most by {named}."
+
+
+def _score_row(score: Score, model: "Model", row: dict[str, float | None]) -> None:
+    detector = model.detector
+    table = Table.of(detector.features_, [[row.get(name) for name in detector.features_]])
+    _fill(score, model, float(detector.score_samples(table)[0]), detector.explain(table)[0])
+    score.explanation += f" Seen in the first {model.card['horizon']:g} s."
+    score.explanation = score.explanation.strip()
+
+
+def _score_counters(
+    score: Score,
+    model: "Model",
+    recording: Recording,
+    found: RecordingReport,
+    follower: Follower | None,
+    rang: Rang | None,
+) -> None:
+    if recording.conditions.ending == "not_launched":
+        raise Unmeasured("it did not start")
+    detector, events, trace = model.detector, recording.conditions.events, Trace.of(recording.counters)
+    if not follower or follower.name != score.model:
+        follower = Follower(score.model or "", detector, events)
+    follower.catch_up(trace)
+    if not follower.windows:
+        raise Unmeasured("its counters hold no whole window")
+    ends, probabilities, levels, alarms = map(np.array, zip(*follower.windows, strict=True))
+    scorer = detector.scorer_  # type: ignore[attr-defined]
+    first, last = ends[scorer.alarm.strongest(probabilities)][[0, -1]]
+    first = max(0, first - (scorer.rolling.length + 0.5) * scorer.rolling.step)
+    strongest = trace.between(first, last)
+    table = Table.of(events, strongest.values, samples=["-"] * len(strongest.time), time=strongest.time)
+    _fill(score, model, scorer.alarm.peak(probabilities), detector.explain(table)[0])
+    score.explanation = f"Strongest from {first:.2f} to {last:.2f} s. {score.explanation}".strip()
+    peaks = (
+        part[levels[part].argmax()]
+        for part in np.array_split(np.arange(len(ends)), min(len(ends), MOST_LEVELS))
+    )
+    score.levels = [(round(float(ends[peak]), 3), round(float(levels[peak]), 3)) for peak in peaks]
+    if alarms.any():
+        time = float(ends[alarms.argmax()])
+        score.alarm = Alarm(
+            time=round(time, 4),
+            after_onset=round(time - found.onset.latest, 4) if found.onset else None,
+            decoys_lost=max(
+                (count for when, count in found.traps.damaged_over_time if when <= time), default=0
+            ),
+            live=rang is not None and rang.model == score.model,
+        )
+
+
+def _fuse(used: dict[str, "Model"], scores: dict[str, Score]) -> Score:
+    """Calibrated on the held-out scores that the models carry, so it depends on their versions alone."""
+    from detectors.fusion import Fusion
+
+    held_out = [model.card["held_out"] for model in used.values()]
+    shared = sorted(set.intersection(*map(set, held_out)))
+    positive = np.array([held_out[0][sample][1] for sample in shared], dtype=bool)
+    name = "+".join(scores[detector].model or "" for detector in used)
+    if positive.all() or not positive.any():
+        return Score(
+            model=name, why_not="these models share no held-out samples of both classes to calibrate on"
+        )
+    fusion = Fusion.fit(np.array([[each[sample][0] for each in held_out] for sample in shared]), positive)
+    given = np.array([scores[detector].probability for detector in used])
+    probability = float(fusion.probability(given))
+    drivers = [
+        Driver(feature=detector, value=value, effect=round(effect, 4))
+        for detector, value, effect in zip(used, given.tolist(), fusion.effects(given).tolist(), strict=True)
+    ]
+    return Score(
+        probability=round(probability, 6),
+        model=name,
+        threshold=0.5,
+        fired=probability >= 0.5,
+        explanation=f"Calibrated on {len(shared)} held-out samples, {positive.sum()} of them ransomware.",
+        drivers=sorted(drivers, key=lambda driver: -abs(driver.effect)),
+        families=[family for detector in used for family in scores[detector].families],
+        in_training=any(scores[detector].in_training for detector in used),
+    )
+
+
+def _conclude(report: Report, scores: dict[str, Score]) -> None:
+    fired = [
+        f"the trained detector {score.model} fired, with {score.probability:.2f} against its threshold of "
+        f"{score.threshold:.2f}"
+        for score in scores.values()
+        if score.fired
+    ]
+    if fired and report.verdict in ("benign", "inconclusive"):
+        report.verdict = report.summary = "suspicious"
+        report.reasons = fired + report.reasons
+    if learned := [score.model or "" for score in scores.values() if score.in_training]:
+        report.notes.append(
+            f"This sample was in the training data of {', '.join(learned)}, which flatters their scores."
+        )
