@@ -1,5 +1,6 @@
 """`trapline report` and `export`."""
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -33,6 +34,8 @@ def write(file: Path, text: str) -> None:
 @as_json_option
 def report(name: str, style: str | None, out: Path | None, as_json: bool) -> None:
     """Print a run's report, or a sample's latest."""
+    click.get_current_context().call_on_close(gc.enable)
+    gc.disable()  # all that is read stays in use, and searching it for garbage takes a third of the time
     from orchestrator import reports, text
     from orchestrator.lab import Lab
 

@@ -85,10 +85,15 @@ def _grouped(files: list[Found]) -> list[Dropped]:
 def ransom_notes(story: Story, changes: list[Change], decoys: Mapping[str, Planted]) -> list[Note]:
     """Text that speaks of loss and payment; beside lost decoys, also text that is named or spread as notes are.
 
-    A note may carry a decoy's name or be written over one, so every file is a candidate but a decoy's copy.
+    A note may carry a decoy's name or be written over one, so only a decoy's copy or cipher is ruled out.
     """
     planted = {decoy.content for decoy in decoys.values()}
-    files = [file for _, _, file in story.readings.values() if file.content and file.content not in planted]
+    heirs = {(c.now_at or c.path).lower() for c in changes if c.fate == "damaged" or c.preserved}
+    files = [
+        file
+        for key, (_, _, file) in story.readings.items()
+        if key not in heirs and file.content not in planted
+    ]
     groups = [group for group in _grouped(files) if not group.is_program]
     groups.sort(key=lambda group: not _placed_as_a_note(group))
     plain = (group for group in groups if entropy(group.file.content[:4096]) < _MOST_TEXT_ENTROPY)

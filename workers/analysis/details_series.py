@@ -32,8 +32,13 @@ class Series:
 def counter_series(counters: pa.Table, events: Iterable[str]) -> dict[str, Series]:
     if not counters.num_rows:
         return {}
-    times = np.append(0.0, counters["time"].to_numpy())
-    return {name: Series(times, np.append(0.0, counters[name].to_numpy()).cumsum()) for name in events}
+    times = _from_zero(counters["time"])
+    return {name: Series(times, _from_zero(counters[name]).cumsum()) for name in events}
+
+
+def _from_zero(column: pa.ChunkedArray) -> Floats:
+    # Not `to_numpy`, which imports pandas and so takes longer than the whole page.
+    return np.concatenate([[0.0], *map(np.from_dlpack, column.chunks)])
 
 
 def call_series(events: Iterable[Event]) -> Series | None:
