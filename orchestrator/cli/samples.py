@@ -128,7 +128,9 @@ def analyze(as_json: bool, **given: Any) -> None:
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be taken, and keep nothing.")
 @click.option("--wait", is_flag=True, help="Work the batch off here, or follow the farm as it does.")
-@click.option("--baseline", type=click.IntRange(1, 10_000), metavar="N", help="N runs of the simulated user alone.")
+@click.option(
+    "--baseline", type=click.IntRange(1, 10_000), metavar="N", help="N runs of the simulated user alone."
+)
 def submit(as_json: bool, wait: bool, baseline: int | None, **given: Any) -> None:
     """Queue files, folders, archives or a manifest as a batch."""
     from orchestrator.baselines import baselines
