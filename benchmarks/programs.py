@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pefile
@@ -19,7 +19,7 @@ _ROWS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i 
 _WORK = {
     "openssl": "enc -aes-256-cbc -pbkdf2 -k example -in notes.txt -out notes.enc",
     "xz": "-k -6 notes.txt",
-    "zstd": rf"-q -r {reference.PROFILE}\Pictures -o pictures.zst -f",
+    "zstd": "-9 notes.tar",
     "sqlite3": f'work.db "CREATE TABLE t AS {_ROWS}; SELECT count(*) FROM t"',
     "gzip": "-k -9 notes.txt",
     "cpio": "-t -F notes.tar",
@@ -106,3 +106,13 @@ def write_manifest(file: Path, programs: list[Program], **columns: list[object])
         ([*row, *more] for row, more in zip(rows, extra, strict=True)),
     )
     return file
+
+
+def distinct(program: Program, count: int) -> list[Program]:
+    """Copies that differ by a number after the program's end, and so are different samples."""
+    copies = [
+        replace(program, path=program.path.with_stem(f"{program.name}-{number}")) for number in range(count)
+    ]
+    for number, copy in enumerate(copies):
+        copy.path.write_bytes(program.path.read_bytes() + str(number).encode())
+    return copies

@@ -108,6 +108,7 @@ class Tree:
             if room > 0:
                 self._send(Output(text[:room]))
                 room -= len(text)
+                win32.Sleep(20 if len(text) < 1024 else 0)  # some programs write a byte at a time
 
 
 def _all_pids() -> set[int]:

@@ -42,7 +42,7 @@ init_on_alloc=0 tsc=reliable</cmdline>
       <target dev='vda' bus='virtio'/>
     </disk>
     <controller type='usb' model='none'/>
-    <video><model type='vga'/></video>
+    <video><model type='vga' vram='4096'><resolution x='1024' y='768'/></model></video>
     <memballoon model='none'/>
   </devices>
   <qemu:commandline>

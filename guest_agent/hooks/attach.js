@@ -22,6 +22,7 @@ const kept = [Memory.alloc(1024 * 3 * WORD)];
 const exiting = Memory.alloc(4);
 const counter = new CModule(settings.counter, { last_entries: kept[0], exiting });
 const slots = new Map();
+const families = new Map();
 const nameAt = new Map();
 // One Win32 call that these DLLs turn into others is still one call. Their use of ntdll does count.
 const WIN32_CORE = ['kernel32.dll', 'kernelbase.dll', 'advapi32.dll', 'sechost.dll'];
@@ -50,6 +51,22 @@ function everyFunction(module) {
   return module.enumerateExports().filter(({ name, address }) => !NOT_CALLS.test(name) && isCode(address));
 }
 
+function familyOf(name) {
+  const stem = name.replace(/(Ex|WithProgress)?[AW]?$/, '');
+  return ptr(families.get(stem) ?? families.set(stem, families.size).get(stem));
+}
+
+// Where an export is only a jump, Frida hooks the place that it leads to.
+function placeOf(address) {
+  if (nameAt.has(address.toString())) return address.toString();
+  const jump = address.readU16() === 0xff48 ? address.add(1) : address;
+  if (jump.readU8() === 0xe9) return placeOf(jump.add(5).add(jump.add(1).readS32()));
+  if (jump.readU8() === 0xeb) return placeOf(jump.add(2).add(jump.add(1).readS8()));
+  if (jump.readU16() !== 0x25ff) return address.toString();
+  const holder = WORD === 8 ? jump.add(6).add(jump.add(2).readS32()) : jump.add(2).readPointer();
+  return placeOf(holder.readPointer());
+}
+
 function hookModule(module) {
   const wanted = settings.wanted[module.name.toLowerCase()] ?? [];
   const targets = wanted.map(name => ({ name, address: module.findExportByName(name) }));
@@ -63,13 +80,14 @@ function hookModule(module) {
   for (const { name, address } of targets) {
     try {
       // Two names for one address can't be told apart: the first keeps it.
-      const owner = nameAt.get(address.toString());
+      const place = placeOf(address);
+      const owner = nameAt.get(place);
       if (owner === name) continue;
       if (owner !== undefined || slots.size === settings.slots) throw new Error('taken');
       const slot = slots.get(name) ?? slots.size;
       // A bare function is a probe. With { onEnter }, Frida would replace the return address.
-      Interceptor.attach(address, counter.on_enter, words([memory.add(4 * slot), inner]));
-      nameAt.set(address.toString(), name);
+      Interceptor.attach(address, counter.on_enter, words([memory.add(4 * slot), familyOf(name), inner]));
+      nameAt.set(place, name);
       if (slot === slots.size) added.push(name);
       slots.set(name, slot);
       if (name in details) Interceptor.attach(address, args => noteDetails(name, args));

@@ -7,6 +7,7 @@ typedef struct { gsize start, end; } Range;
 
 typedef struct {
   volatile gint *count; /* shared by the hooks of one name */
+  gsize family;         /* shared by names that differ only in A, W or Ex */
   Range *inner;         /* code whose calls are Windows' own doing; ends with an empty range */
 } Hook;
 
@@ -27,7 +28,6 @@ on_enter (GumInvocationContext *call)
   gsize caller = *(gsize *) stack;
   Entry *last = &last_entries[gum_invocation_context_get_thread_id (call) / 4 % THREADS];
   Range *range;
-  gboolean handed_over;
 
   if (exiting)
     return;
@@ -35,12 +35,11 @@ on_enter (GumInvocationContext *call)
     if (caller >= range->start && caller < range->end)
       return;
 
-  /* A jump from one DLL to the same name in another arrives with the first call's frame. */
-  handed_over = last->hook != NULL && last->hook != hook && last->hook->count == hook->count &&
-      last->stack == stack && last->caller == caller;
+  /* A call that is handed on by a jump, as from kernel32 to kernelbase, arrives again with the same frame. */
+  if (last->stack == stack && last->caller == caller && last->hook != hook && last->hook->family == hook->family)
+    return;
   last->hook = hook;
   last->stack = stack;
   last->caller = caller;
-  if (!handed_over)
-    g_atomic_int_add (hook->count, 1);
+  g_atomic_int_add (hook->count, 1);
 }

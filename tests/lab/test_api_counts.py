@@ -16,6 +16,7 @@ THROUGH_OTHER_DLLS = """
 int main(void) {
     for (int i = 0; i < 7; i++) fclose(fopen("by-runtime.txt", "w"));
     for (int i = 0; i < 5; i++) CloseHandle(CreateFileA("narrow.txt", GENERIC_WRITE, 0, 0, CREATE_ALWAYS, 0, 0));
+    for (int i = 0; i < 50; i++) IsDebuggerPresent();
     HKEY key;
     RegCreateKeyExA(HKEY_CURRENT_USER, "Software\\\\Example", 0, 0, 0, KEY_WRITE, 0, &key, 0);
     RegSetValueExA(key, "Colour", 0, REG_SZ, (BYTE *) "red", 4);
@@ -56,7 +57,7 @@ def test_calls_are_kept_apart_by_process(reports):
 
 def test_calls_made_through_the_c_runtime_count_and_inner_ones_do_not(reports):
     calls = reports["through"]["api_calls"]
-    assert (calls["CreateFileW"], calls["CreateFileA"]) == (7, 5)
+    assert (calls["CreateFileW"], calls["CreateFileA"], calls["IsDebuggerPresent"]) == (7, 5, 50)
 
 
 def test_an_attempt_on_shadow_copies_is_suspicious_and_a_trait(reports):

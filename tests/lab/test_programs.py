@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import cache
 
 
 from benchmarks.home import output, recording
@@ -21,8 +22,11 @@ INSTALLER = """<Wix xmlns="http://schemas.microsoft.com/wix/2006/wi">
 <Feature Id="all" Level="1"><ComponentRef Id="c"/></Feature></Product></Wix>"""
 
 
+@cache
 def some_decoys():
-    paths = [decoy.path for decoy in decoys.generate(40, seed=1) if decoy.path.isascii()][:8]
+    paths = [
+        decoy.path for decoy in decoys.generate(reference.DEFAULT_DECOYS, seed=1) if decoy.path.isascii()
+    ][:8]
     return " ".join('"{}\\{}"'.format(reference.PROFILE, path.replace("/", "\\")) for path in paths)
 
 

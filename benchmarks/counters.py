@@ -1,0 +1,90 @@
+"""Our counter readings against `perf stat` on the same vCPU threads, and the agent's share of the guest's CPU."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.home import Home, until
+from benchmarks.intruder import as_root, watched_qemu
+from benchmarks.programs import DOCUMENTS, drill
+from vm_templates.library import Library
+from workers.sandbox.counters import Counters
+from workers.sandbox.guest import Guest
+from workers.sandbox.image import image_of
+from workers.settings import LabSettings
+
+# Nanoseconds on the CPU of all the agent's threads, then of the sample's and Wine's server's.
+_CPU_TIMES = (
+    "for p in $pids; do awk '{t += $1} END {printf \"%.0f \", t}' /proc/$p/task/*/schedstat; done; echo"
+)
+_DURING_DAMAGE = f"""
+agent=$(pgrep -f 'python.exe.*boot[.]py' | tail -n 1)
+until sample=$(pgrep -x item.exe); do sleep 0.05; done
+pids="$agent $sample $(pgrep wineserver)"
+sleep 0.5; {_CPU_TIMES}; sleep 1; {_CPU_TIMES}
+"""
+
+
+def against_perf(home: Home) -> None:
+    settings = LabSettings()
+    image = image_of(Library(home.folder / "templates").get("reference"), settings.cache, settings.sandbox)
+    with Guest(image, home.folder, settings.sandbox, for_tracing=False) as guest:
+        # The guest is paused while both start and stop, so that they count the same work.
+        with Counters(guest.vcpu_threads, kvm=image.accelerator == "kvm") as counters:
+            zero, suffix = (
+                time.monotonic(),
+                ":G" if image.accelerator == "kvm" else ":u" if os.geteuid() else "",
+            )
+            events = ",".join(event + suffix for event in counters.events)
+            threads = ",".join(map(str, guest.vcpu_threads))
+            perf = subprocess.Popen(
+                ["perf", "stat", "-j", "-e", events, "-t", threads], stderr=subprocess.PIPE, text=True
+            )
+            time.sleep(2)
+            guest.wake(None)
+            guest.session.run("for round in 1 2 3 4; do wine cmd /c 'dir /s C:\\users'; done >/dev/null 2>&1")
+            guest.box.call("pause")
+            time.sleep(0.5)
+            seconds = time.monotonic() - zero
+            perf.send_signal(signal.SIGINT)
+        lines = [json.loads(line) for line in perf.communicate()[1].splitlines() if line.startswith("{")]
+    table = counters.table(zero)
+    print(f"Readings present: {table.num_rows} of {seconds * 100:.0f}")
+    for event, line in zip(counters.events, lines, strict=True):
+        ours, theirs = (
+            np.sum(table[event]),
+            float(line["counter-value"]) * (1e6 if line["unit"] == "msec" else 1),
+        )
+        print(
+            f"{event}: {ours} against perf's {theirs:.0f} ({abs(ours - theirs) / max(theirs, 1):.3%} apart)"
+        )
+
+
+def agents_share(home: Home) -> None:
+    home.worker()
+    for name in ("in-place", "new-file", "intermittent"):
+        program = drill(name, home.folder, args=f"{DOCUMENTS} 1000")
+        receipt = home.json("submit", program.path, "--args", program.args, "--mode", "quiet", "--timeout", 8)
+        with closing(
+            as_root(until(lambda: watched_qemu(home.processes())), home.folder / "templates")
+        ) as root:
+            before, after = (np.array(line.split(), float) for line in root.run(_DURING_DAMAGE).splitlines())
+        home.run("status", receipt["batch"], "--wait")
+        spent = after - before
+        print(
+            f"{name}: the agent took {spent[0] / spent.sum():.1%} of the CPU that it, the drill and Wine used"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, Home(Path(folder)) as lab:
+        lab.run("template", "build", "reference")
+        against_perf(lab)
+        agents_share(lab)

@@ -1,0 +1,45 @@
+"""Every drill, three times in both modes: verdicts, classes, and onsets against what the drill logged."""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.home import Home, logged_onset, recording
+from benchmarks.programs import drill
+from vm_templates.drills import DRILLS
+
+ROUNDS = (64, 32, 64)
+NAMES = [name for name in DRILLS if name not in ("counted", "dialog")]
+
+
+def main() -> int:
+    right, held, widths, present = [], [], [], []
+    with tempfile.TemporaryDirectory() as folder, Home(Path(folder)) as home:
+        home.run("template", "build", "reference")
+        for bits in ROUNDS:
+            reports = home.analyze([drill(name, home.folder, bits) for name in NAMES], "--timeout", 60)
+            for name, report in zip(NAMES, reports, strict=True):
+                for part in report["recordings"]:
+                    expected = DRILLS[name].verdict, DRILLS[name].encryption_class
+                    right.append((part["verdict"], part["encryption_class"]) == expected)
+                    present.append((part["counters"]["rows"], part["timing"]["observed"] * 100))
+                    if not right[-1]:
+                        print(f"WRONG {name} {part['mode']}: {part['encryption_class']} {part['reasons']}")
+                    if onset := part["onset"]:
+                        truth = logged_onset(recording(report, part["mode"]))
+                        held.append(onset["earliest"] <= truth <= onset["latest"])
+                        if not held[-1]:
+                            print(f"MISSED {name} {part['mode']}: {truth:.4f} is outside {onset}")
+                        if all(change["notified"] for change in part["traps"]["changes"]):
+                            widths.append(1000 * (onset["latest"] - onset["earliest"]))
+            print(f"Verdict and class right in {sum(right)} of {len(right)} recordings", flush=True)
+    width, (rows, due) = statistics.median(widths), map(sum, zip(*present, strict=True))
+    print(f"Onset held the logged moment in {sum(held)} of {len(held)}")
+    print(f"Median width of {len(widths)} notified onsets: {width:.0f} ms (widest {max(widths):.0f} ms)")
+    print(f"Counter readings present: {min(rows / due, 1):.2%}")
+    return not (all(right) and statistics.mean(held) >= 0.95 and width <= 100)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
