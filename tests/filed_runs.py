@@ -57,7 +57,7 @@ def file_run(lab, *recordings, name="synthetic.exe", failure=None, decoys=None, 
         if run.evidence:
             evidence.save(lab.store, run.evidence)
         report = evidence.report(lab.store, run, failure)
-        report.detectors = scores or {}
+        report.detectors = scores or report.detectors
         run.state, run.verdict = "failed" if failure else "done", report.verdict
         session.add(models.Report(run_id=run.id, json=report.model_dump_json()))
         session.add(models.Member(batch_id=1, run_id=run.id, name=name))

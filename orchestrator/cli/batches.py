@@ -66,7 +66,7 @@ def status(batch: str | None, wait: bool, file: Path | None, page: Path | None, 
     if page:
         from orchestrator.html.batch_page import batch_page
 
-        write(page, batch_page(chosen[0], reports.of_batch(lab, chosen[0].id)))
+        write(page, batch_page(lab, chosen[0]))
     with lab.session() as session:
         progress = queries.progress(session, chosen or queries.latest_batches(session, LISTED_BATCHES))
         slots = queries.slots(session)

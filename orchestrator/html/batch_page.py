@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
+from db.aliases import Aliases
 from db.models import Batch, Run
+from orchestrator import reports
 from orchestrator.html.rendering import render
-from orchestrator.html.run_page import disagreement
+from orchestrator.lab import Lab
 from workers.analysis.report import Interval, Report, Sample
 from workers.analysis.scores import FUSION, Score
 
@@ -40,10 +42,12 @@ class Group:
     """The median of the intervals' ends."""
 
 
-def batch_page(batch: Batch, results: Iterable[tuple[Run, Sample, Report | None]]) -> str:
+def batch_page(lab: Lab, batch: Batch) -> str:
+    with lab.session() as session:
+        aliases = Aliases(session)
     rows: list[Row] = []
     templates: set[str] = set()
-    for run, sample, report in results:
+    for run, sample, report in reports.of_batch(lab, batch.id):
         rows.append(_row(run, sample, report))
         templates.update([report.template] if report else [])
     outcomes = {name: found for name in OUTCOMES if (found := [row for row in rows if row.outcome == name])}
@@ -59,7 +63,7 @@ def batch_page(batch: Batch, results: Iterable[tuple[Run, Sample, Report | None]
         outcomes=outcomes,
         templates=sorted(templates),
         labels=_groups((row.sample.label or "undeclared", row) for row in rows),
-        families=_groups((row.sample.family, row) for row in rows if row.sample.family),
+        families=_groups((aliases.family(row.sample.family), row) for row in rows if row.sample.family),
         disagreeing=[row for row in rows if row.disagrees],
         onsets=[(span, onsets[index]) for index, span in enumerate(spans)] if onsets else [],
         causes=Counter(unsettled).most_common(10),
@@ -79,18 +83,18 @@ def _row(run: Run, sample: Sample, report: Report | None) -> Row:
         report.encryption_class,
         report.traps.damaged,
         report.detectors.get(FUSION, Score()).probability,
-        disagreement(report),
+        report.disagrees,
     )
 
 
 def _groups(named: Iterable[tuple[str, Row]]) -> list[Group]:
-    """Largest first. Names that differ only in letter case are one."""
-    members: dict[str, list[tuple[str, Row]]] = defaultdict(list)
+    """Largest first."""
+    members: dict[str, list[Row]] = defaultdict(list)
     for name, row in named:
-        members[name.casefold()].append((name, row))
+        members[name].append(row)
     groups = []
-    for found in members.values():
-        onsets = [row.onset.latest for _, row in found if row.onset]
-        outcomes = Counter(row.outcome for _, row in found)
-        groups.append(Group(found[0][0], len(found), outcomes, median(onsets) if onsets else None))
+    for name, found in members.items():
+        onsets = [row.onset.latest for row in found if row.onset]
+        outcomes = Counter(row.outcome for row in found)
+        groups.append(Group(name, len(found), outcomes, median(onsets) if onsets else None))
     return sorted(groups, key=lambda group: (-group.total, group.name))

@@ -59,19 +59,10 @@ def run_page(dossier: Dossier) -> str:
         dropped=dropped,
         output=text_of(output) or output.decode("ascii", "backslashreplace"),
         folder=_shared_folder(report),
-        disagreement=disagreement(report),
         classes=CLASSES,
         endings=ENDINGS,
         split=ntpath.split,
     )
-
-
-def disagreement(report: Report) -> bool:
-    return (report.sample.label, report.verdict) in {
-        ("benign", "ransomware"),
-        ("benign", "suspicious"),
-        ("ransomware", "benign"),
-    }
 
 
 def _part(findings: RecordingReport, details: Details | None, scores: dict[str, Score]) -> Part:

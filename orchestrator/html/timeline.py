@@ -13,7 +13,7 @@ from workers.analysis.report import RecordingReport
 from workers.analysis.scores import Score
 
 LEFT, WIDTH, TOP = 170, 720, 24
-LANE, MARK_LANE, GAP = 38, 18, 10
+LANE, MARK_LANE, GAP = 36, 16, 8
 BINS = 360
 FINEST = 0.05
 """Seconds in a bin. Finer ones would show the jitter of the readings."""
@@ -90,7 +90,9 @@ class Timeline:
 
     def _decoys(self, part: RecordingReport) -> None:
         traps = part.traps
-        if traps.damaged or not traps.changes:
+        if not traps.changes:
+            self._lane("Decoys changed", "", "empty", MARK_LANE)
+        if traps.damaged:
             scale = f"{traps.damaged:,} of {traps.total:,}"
             self._steps("Decoys damaged", scale, "damage", traps.damaged_over_time, traps.damaged)
         if others := [change.when.latest for change in traps.changes if change.fate != "damaged"]:
@@ -105,9 +107,12 @@ class Timeline:
         bins = min(BINS, max(1, round(span / FINEST)))
         rates = series.rates(self.start, self.end, bins).tolist()
         peak = max(rates)
+        if peak < 0.001:  # rounding, where nothing was counted
+            self._lane(title, "", "empty", MARK_LANE)
+            return
         scale = f"{percent(peak / 1e9)} of a core" if title == "task-clock" else f"{short(peak)} a second"
         steps = ((self.start + span * index / bins, rate) for index, rate in enumerate(rates))
-        self._steps(title, f"peak {scale}" if peak >= 0.001 else "none", kind, steps, max(peak, 0.001))
+        self._steps(title, f"peak {scale}", kind, steps, peak)
 
     def _marks(self, title: str, marks: Iterable[tuple[float, str, str]]) -> None:
         distinct = {
@@ -115,7 +120,7 @@ class Timeline:
             for time, kind, text in marks
             if self.start <= time <= self.end
         }
-        self._lane(title, "", "marks", MARK_LANE).marks = list(distinct.values())
+        self._lane(title, "", "marks" if distinct else "empty", MARK_LANE).marks = list(distinct.values())
 
 
 def timelines(part: RecordingReport, details: Details | None, score: Score | None) -> list[Timeline]:

@@ -65,6 +65,12 @@ def test_what_became_of_decoys_is_neither_dropped_nor_a_note(monkeypatch):
     assert len(found.pairs) == 5 and not found.notes
 
 
+def test_a_copy_of_a_decoy_is_known_as_one():
+    decoy = next(iter(s.decoys().values()))
+    found = details_of(s.found(2, r"C:\a.bak", decoy.content), s.found(2, r"C:\b.log", b"a log"))
+    assert [dropped.copies_a_decoy for dropped in found.dropped] == [False, True]
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.binary(max_size=200) | st.text("<>/a &#;'=href", max_size=200).map(str.encode))
 def test_any_bytes_can_be_a_note(content):

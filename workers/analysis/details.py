@@ -52,7 +52,7 @@ def details(recording: Recording, findings: RecordingReport, decoys: Mapping[str
         counters=counter_series(recording.counters, conditions.events),
         calls=call_series(events),
         behaviour=story.behaviour(conditions.hook_set),
-        dropped=dropped_files(story, changes),
+        dropped=dropped_files(story, changes, decoys),
         notes=ransom_notes(story, changes, decoys),
         pairs=_pairs(story, changes, decoys),
         screenshots=[(e.time, e.message.content) for e in events if isinstance(e.message, Screenshot)],

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from charset_normalizer import from_bytes
 
@@ -37,6 +38,7 @@ class Dropped:
 
     file: Found
     paths: list[str]
+    copies_a_decoy: bool
 
     @property
     def sha256(self) -> str | None:
@@ -62,24 +64,24 @@ def text_of(content: bytes) -> str | None:
     return None if match is None else str(match)
 
 
-def dropped_files(story: Story, changes: list[Change]) -> list[Dropped]:
-    """New files, without what became of decoys. Programs come first, then the most copied."""
-    successors = {change.now_at.lower() for change in changes if change.now_at}
-    return _grouped(
-        [
-            file
-            for key, (_, _, file) in story.readings.items()
-            if key not in story.decoys and key not in successors and file.was is None
-        ]
-    )
+def dropped_files(story: Story, changes: list[Change], decoys: Mapping[str, Planted]) -> list[Dropped]:
+    """New files, without what became of decoys."""
+    known = decoys.keys() | {change.now_at.lower() for change in changes if change.now_at}
+    files = [file for key, (_, _, file) in story.readings.items() if key not in known and file.was is None]
+    return _grouped(files, decoys)
 
 
-def _grouped(files: list[Found]) -> list[Dropped]:
+def _grouped(files: list[Found], decoys: Mapping[str, Planted]) -> list[Dropped]:
+    """Programs come first and copies of decoys last. Between them, the most copied leads."""
+    planted = {decoy.content for decoy in decoys.values()}
     same: dict[tuple[int, bytes], list[Found]] = defaultdict(list)
-    for file in files:
+    for file in sorted(files, key=lambda file: file.path):
         same[file.size, file.content].append(file)
-    groups = [Dropped(copies[0], sorted(file.path for file in copies)) for copies in same.values()]
-    return sorted(groups, key=lambda group: (not group.is_program, -len(group.paths), group.paths[0]))
+    groups = [
+        Dropped(copies[0], [file.path for file in copies], content in planted)
+        for (_, content), copies in same.items()
+    ]
+    return sorted(groups, key=lambda group: (not group.is_program, group.copies_a_decoy, -len(group.paths)))
 
 
 def ransom_notes(story: Story, changes: list[Change], decoys: Mapping[str, Planted]) -> list[Note]:
@@ -87,18 +89,13 @@ def ransom_notes(story: Story, changes: list[Change], decoys: Mapping[str, Plant
 
     A note may carry a decoy's name or be written over one, so only a decoy's copy or cipher is ruled out.
     """
-    planted = {decoy.content for decoy in decoys.values()}
     heirs = {(c.now_at or c.path).lower() for c in changes if c.fate == "damaged" or c.preserved}
-    files = [
-        file
-        for key, (_, _, file) in story.readings.items()
-        if key not in heirs and file.content not in planted
-    ]
-    groups = [group for group in _grouped(files) if not group.is_program]
+    files = [file for key, (_, _, file) in story.readings.items() if key not in heirs]
+    groups = [group for group in _grouped(files, decoys) if not (group.is_program or group.copies_a_decoy)]
     groups.sort(key=lambda group: not _placed_as_a_note(group))
     plain = (group for group in groups if entropy(group.file.content[:4096]) < _MOST_TEXT_ENTROPY)
     notes: dict[str, Note] = {}
-    for _, group in zip(range(_MOST_READ), plain, strict=False):
+    for group in islice(plain, _MOST_READ):
         text = text_of(group.file.content[:_LONGEST_READ]) or ""
         if _PAGE_NAME.search(group.file.path):
             text = _words_of_page(text)

@@ -57,7 +57,7 @@ def test_scores_come_with_their_reasons_and_cautions(lab, page_of):
     text = page_of(file_run(lab, damaging(), scores=scores, label="benign")).text
     for words in (
         *(">99%", "v7", "live at 1.30 s, 0.30 s after onset", "lost by then: 3", "Alarm level"),
-        *("There was no traced recording", "Against ransomware: packers", "Alpha (60%)", "training data"),
+        *("There was no traced recording", "Against ransomware: packers", "Alpha (0.60)", "training data"),
         "label and the verdict disagree",
     ):
         assert words in text
@@ -128,21 +128,21 @@ def test_out_takes_its_format_from_the_ending(lab, trapline):
 
 
 def test_a_batch_page_counts_every_run_and_singles_out_disagreements(lab, batch_page):
-    file_run(lab, damaging(), name="one.exe", label="ransomware", family="Alpha")
-    file_run(lab, harmless(), name="dormant.exe", label="ransomware", family="ALPHA")
+    file_run(lab, damaging(), name="one.exe", label="ransomware", family="REvil")
+    file_run(lab, harmless(), name="dormant.exe", label="ransomware", family="SODINOKIBI")
     file_run(lab, name="broken.exe", failure="QEMU ended")
     waiting = file_run(lab, name="waiting.exe")
     with lab.session() as session:
         session.execute(update(models.Run).filter_by(id=waiting).values(state="pending", verdict=None))
     text = batch_page().text
     assert "4 runs" in text and "It has not finished" in text and "QEMU ended" in text
-    assert "Alpha 2 1 · 1 · 1.00 s" in text
+    assert "sodinokibi 2 1 · 1 · 1.00 s" in text
     disagreements = text.partition("Label and verdict disagree")[2].partition("By what was declared")[0]
     assert re.findall(r"\w+\.exe", disagreements) == ["dormant.exe"]
 
 
 def test_the_manual_names_every_key_of_the_json():
-    schema = Report.model_json_schema()
+    schema = Report.model_json_schema(mode="serialization")
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
     manual = (Path(__file__).parents[3] / "docs/reports.md").read_text()
     assert {key for key in keys if f"`{key}`" not in manual} == set()
