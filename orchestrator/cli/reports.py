@@ -35,7 +35,7 @@ def write(file: Path, text: str) -> None:
 def report(name: str, style: str | None, out: Path | None, as_json: bool) -> None:
     """Print a run's report, or a sample's latest."""
     click.get_current_context().call_on_close(gc.enable)
-    gc.disable()  # all that is read stays in use, and searching it for garbage takes a third of the time
+    gc.disable()  # all that is read stays in use, and searching it for garbage only costs time
     from orchestrator import reports, text
     from orchestrator.lab import Lab
 

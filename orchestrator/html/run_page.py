@@ -54,7 +54,7 @@ def run_page(dossier: Dossier) -> str:
         parts=parts,
         fusion=scores.pop(FUSION, None),
         scores=scores,
-        behaviour=traced.behaviour if traced and traced.behaviour.api_calls is not None else None,
+        used=traced.used if traced else None,
         notes=notes,
         dropped=dropped,
         output=text_of(output) or output.decode("ascii", "backslashreplace"),

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from detectors.behaviour import Behaviour
-from guest_agent.protocol import Found, Output, Screenshot
+from guest_agent.protocol import Calls, Found, Output, Screenshot
 from vm_templates.planting import Planted
 from workers.analysis import damage
 from workers.analysis.details_files import Dropped, Note, dropped_files, ransom_notes
@@ -33,7 +32,8 @@ class Details:
     recording: Recording
     counters: dict[str, Series]
     calls: Series | None
-    behaviour: Behaviour
+    used: dict[str, list[str]] | None
+    """What hooked calls were given, by list field of `Behaviour`. None if nothing was hooked."""
     dropped: list[Dropped]
     notes: list[Note]
     pairs: list[Pair]
@@ -43,7 +43,8 @@ class Details:
 
 def details(recording: Recording, findings: RecordingReport, decoys: Mapping[str, Planted]) -> Details:
     conditions, events = recording.conditions, recording.events
-    story = Story.of(decoys, events)
+    # Calls are most of a long recording, and the report has their totals.
+    story = Story.of(decoys, (event for event in events if not isinstance(event.message, Calls)))
     changes = findings.traps.changes
     if len(changes) >= damage.MOST_CHANGES_LISTED:
         changes = damage.changes(story, decoys, conditions.observed, ids_known=conditions.swept_by == "agent")
@@ -51,7 +52,7 @@ def details(recording: Recording, findings: RecordingReport, decoys: Mapping[str
         recording=recording,
         counters=counter_series(recording.counters, conditions.events),
         calls=call_series(events),
-        behaviour=story.behaviour(conditions.hook_set),
+        used={kind: list(items) for kind, items in story.used.items()} if story.hooked else None,
         dropped=dropped_files(story, changes, decoys),
         notes=ransom_notes(story, changes, decoys),
         pairs=_pairs(story, changes, decoys),
