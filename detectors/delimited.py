@@ -197,6 +197,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once it is whole."""
     scratch = path.with_name(f".{uuid4().hex}.part")
     try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
+            yield path
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch

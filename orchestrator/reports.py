@@ -8,6 +8,7 @@ from db import models, queries
 from db.batches import in_batch
 from db.models import Run
 from orchestrator.errors import BadInput
+from orchestrator.figures import printable
 from orchestrator.lab import Lab
 from workers.analysis.report import Report, Sample
 
@@ -73,6 +74,7 @@ def result_rows(lab: Lab, batch: int) -> Iterator[list[object]]:
             row += [report.verdict, report.encryption_class, onset and onset.earliest, onset and onset.latest]
             row += [traps.damaged, traps.overwritten, traps.renamed, traps.deleted, report.timing.observed]
             row += [report.template, "; ".join(report.reasons)]
+        row = [printable(cell) if isinstance(cell, str) else cell for cell in row]
         yield row + [None] * (len(RESULT_COLUMNS) - len(row))
 
 

@@ -106,8 +106,9 @@ def _first(lines: list[str]) -> list[str]:
 
 
 def progress_line(batch: Progress) -> str:
-    counts = dict(batch.verdicts) | {state: count for state, count in batch.states.items() if state != "done"}
-    parts = ", ".join(f"{count} {name}" for name, count in counts.items())
+    others = {state: count for state, count in batch.states.items() if state not in ("done", "failed")}
+    parts = ", ".join(f"{count} {name}" for name, count in (dict(batch.verdicts) | others).items())
+    parts += f" (the lab failed in {batch.states['failed']})" if batch.states["failed"] else ""
     left = f"; about {duration(batch.seconds_left)} left" if batch.seconds_left else ""
     name = f" ({batch.name})" if batch.name else ""
     return printable(

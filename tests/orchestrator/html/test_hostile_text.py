@@ -70,7 +70,7 @@ def test_hostile_text_stays_text_in_the_terminal_and_in_csv(lab, trapline, text)
     assert json.loads(trapline("report", run, "--json").stdout)["sample"]["name"] == text
     with Path("batch.csv").open(newline="") as file:
         (row,) = csv.DictReader(file)
-    assert row["name"].removeprefix("'") == text
+    assert row["name"].removeprefix("'") == "".join(c if c.isprintable() else "?" for c in text)
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in row.values())
 
 
