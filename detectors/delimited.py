@@ -195,7 +195,8 @@ def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str,
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once it is whole."""
-    scratch = path.with_name(f".{uuid4().hex}.part")
+    target = path.resolve()
+    scratch = target.with_name(f".{uuid4().hex}.part")
     try:
         if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
             yield path
@@ -203,7 +204,7 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            scratch.replace(path)
+            scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:

@@ -151,10 +151,9 @@ def _host_sweeps(guest: Guest, observer: Observer, plan: Plan) -> Literal["sftp"
     machine, settings = guest.template.machine, guest.settings
     traps = [Trap.of(decoy.path, decoy.modified, decoy.content) for decoy in plan.decoys.values()]
     try:
-        with (
-            guest.box.deadline(settings.sweep_seconds, "The sweep over SFTP"),
-            closing(guest.connect(settings.silence_seconds)) as session,
-        ):
+        with guest.box.deadline(3 * settings.silence_seconds, "Reaching the guest"):
+            session = guest.connect(2 * settings.silence_seconds)
+        with guest.box.deadline(settings.sweep_seconds, "The sweep over SFTP"), closing(session):
             sweeper = Sweeper(session, traps, machine.trap_folders, machine.profile)
             for message in sweeper.sweep(None):
                 observer.add(Event(time.monotonic(), 0.0, message))
