@@ -78,7 +78,7 @@ def do_night(settings: LabSettings) -> None:
 def _apart(settings: LabSettings) -> None:
     """In a process of its own, which takes TensorFlow's memory with it and yields the CPU to guests."""
     ctypes.CDLL(None).prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
-    os.nice(19)
+    os.nice(10)
     log_as_json()
     try:
         do_night(settings)

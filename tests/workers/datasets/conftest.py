@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+
+from tests.labelled_runs import new_lab
+from workers.datasets.build import build
+from workers.datasets.manifest import TABLES
+from workers.datasets.reading import Version
+
+
+class Built(Version):
+    def __init__(self, lab, **settings):
+        dataset, self.new = build(lab.database, lab.store, lab.settings.datasets.model_copy(update=settings))
+        super().__init__(lab.store, dataset)
+        self.folder = lab.settings.home / "store" / dataset.folder
+
+    def frame(self, detector):
+        (group,) = self.groups(detector)
+        return pd.read_parquet(self.folder / group / TABLES[detector])
+
+    @property
+    def card(self):
+        return (self.folder / "card.txt").read_text()
+
+    @property
+    def left_out(self):
+        return {(item.run, item.mode): item.reason for item in self.manifest.left_out}
+
+    @property
+    def sides(self):
+        return {sample: entry.split for sample, entry in self.manifest.samples().items()}
+
+    def files(self):
+        return {
+            str(p.relative_to(self.folder)): p.read_bytes() for p in self.folder.rglob("*") if p.is_file()
+        }
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return new_lab(tmp_path / "home")
+
+
+@pytest.fixture
+def built():
+    return Built
