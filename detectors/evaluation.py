@@ -60,6 +60,14 @@ def evaluate(
 ) -> Evaluation:
     """Fit copies of `detector` fold by fold. Its `seed` also draws the folds."""
     plan = make_folds(table, split, folds, detector.seed, keep_identical)
+    without_repeats = None
+    if plan.split == "given" and plan.dropped and table.kind == "sample" and not keep_identical:
+        # A table's own split is used as it stands, so that figures compare with those published for it.
+        without_repeats = plan
+        note = (
+            f"{plan.dropped} training rows repeat a tested row, which flatters: see the figures without them."
+        )
+        plan = replace(make_folds(table, "given", keep_identical=True), groups=plan.groups, notes=[note])
     plan = replace(plan, pairs=plan.pairs[:first_folds])
     outcomes = _out_of_fold(detector, detector.name, table, plan)
     if plan.split == "family":  # No model can name a family that it never saw.
@@ -76,11 +84,9 @@ def evaluate(
     summary |= _summarise(table, outcomes, plan.groups) | _breakdown(table, outcomes)
     if unscored := sum(not outcome.called for outcome in outcomes):
         plan.notes.append(f"{unscored} samples could not be scored, and count as not flagged.")
-    if plan.split == "given" and plan.dropped and table.kind == "sample":
-        # Figures that others publish for a table's own split include the repeats.
-        as_given = make_folds(table, "given", keep_identical=True)
-        found = _out_of_fold(detector, f"{detector.name}, with the repeats", table, as_given)
-        summary["with_repeats"] = {"optimistic": True} | _summarise(table, found, plan.groups)
+    if without_repeats:
+        found = _out_of_fold(detector, f"{detector.name}, without the repeats", table, without_repeats)
+        summary["without_repeats"] = _summarise(table, found, plan.groups)
     if compare:
         summary["compare"] = {
             name: _summarise(table, _out_of_fold(rival, name, table, plan), plan.groups)

@@ -48,9 +48,9 @@ def evaluation_text(summary: dict[str, Any]) -> list[str]:
         lines += ["", *grid([["label, called", *names], *rows])]
     if "compare" in summary:
         lines += ["", "On the same folds:", *_comparison({summary["detector"]: summary} | summary["compare"])]
-    if "with_repeats" in summary:
-        lines += ["", "OPTIMISTIC: the table's split as it stands, with tested rows repeated in training."]
-        lines += _comparison({summary["detector"]: summary["with_repeats"]})
+    if "without_repeats" in summary:
+        lines += ["", "Without the training rows that repeat a tested row:"]
+        lines += _comparison({summary["detector"]: summary["without_repeats"]})
     if paper := summary.get("paper_protocol"):
         rows = [
             [title, paper[name], paper["published"].get(name, "")]

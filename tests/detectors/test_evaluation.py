@@ -62,15 +62,16 @@ def test_remembering_rows_earns_nothing_under_any_split(copied, split):
             copied.is_ransomware, np.array(list("abcdefg"), dtype=object)[np.arange(180) % 7], ""
         ),
     )
-    assert evaluate(Memoriser(), copied, split=split).summary["recall"] == 0
+    summary = evaluate(Memoriser(), copied, split=split).summary
+    assert (summary["without_repeats"] if split == "given" else summary)["recall"] == 0
     assert evaluate(Memoriser(), copied, split=split, keep_identical=True).summary["recall"] > 0.5
 
 
 def test_a_tables_own_split_is_used_and_its_repeats_are_shown_apart(copied):
     summary = evaluate(Memoriser(), replace(copied, split=np.array(["train"] * 150 + ["test"] * 30))).summary
-    assert (summary["split"], summary["tested"], summary["recall"]) == ("given", 30, 0)
-    assert summary["with_repeats"]["recall"] == 1 and summary["with_repeats"]["optimistic"]
-    assert "30 training rows were left out" in summary["notes"][0]
+    assert (summary["split"], summary["tested"], summary["recall"]) == ("given", 30, 1)
+    assert summary["without_repeats"]["recall"] == 0
+    assert "30 training rows repeat a tested row" in summary["notes"][0]
 
 
 def test_two_runs_of_one_sample_stay_together(synthetic):
