@@ -149,6 +149,7 @@ class Runner:
                 time.sleep(1)
 
     def _check_disks(self, store_too: bool = True) -> None:
+        self.slot.folder.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(self.slot.folder).free < LEAST_FREE_MB << 20:
             raise DiskFull(f"{self.slot.folder} has less than {LEAST_FREE_MB} MiB free")
         if store_too:
