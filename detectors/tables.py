@@ -93,6 +93,8 @@ def write_paper_layout(table: Table, counts: Path, labels: Path) -> None:
 
 def _is_parquet(path: Path) -> bool:
     try:
+        if path.is_dir():  # of parts, as in a built dataset
+            return any(path.glob("*.parquet"))
         with path.open("rb") as file:
             return path.is_file() and file.read(4) == b"PAR1"
     except OSError:
@@ -111,7 +113,8 @@ def _read_parquet(path: Path) -> Sheet:
         return words[coded.indices.to_numpy()].tolist()
 
     try:
-        stored = pq.ParquetFile(path).read()
+        parts = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
+        stored = pa.concat_tables(pq.ParquetFile(part).read() for part in parts)
         stored = stored.drop_columns(
             [name for name in stored.column_names if name.startswith("__index_level")]
         )

@@ -73,7 +73,8 @@ def _sections(report: Report) -> Iterator[tuple[str, list[str]]]:
 
 def _scores(scores: dict[str, Score]) -> list[str]:
     if not any(score.model for score in scores.values()):
-        return list(dict.fromkeys(f"not scored: {score.why_not}" for score in list(scores.values())[:-1]))
+        causes = dict.fromkeys(score.why_not for name, score in scores.items() if name != FUSION)
+        return [f"not scored: {cause}" for cause in causes]
     lines = []
     for name, score in scores.items():
         if score.probability is None:

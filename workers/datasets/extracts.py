@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
+from sqlalchemy import delete
 
 from db import models
-from db.engine import Database
+from db.engine import Database, insert_new
 from db.models import Run
 from db.store import Store
 from detectors.deepware.windows import Rolling
@@ -100,7 +101,11 @@ def extract_of(
         ],
     )
     with database.session() as session:
-        session.merge(models.Extract(run_id=run.id, json=made.model_dump_json()))
+        session.execute(delete(models.Extract).where(models.Extract.run_id == run.id))
+        # `prune` may be making the same one.
+        session.execute(
+            insert_new(session, models.Extract), {"run_id": run.id, "json": made.model_dump_json()}
+        )
     return made
 
 

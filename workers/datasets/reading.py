@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +72,9 @@ class Version:
             table = Table.of(
                 stored.features, np.empty(len(starts)), samples=samples, source=source, **described
             )
-            measured = {"values": np.column_stack([read[name].to_numpy() for name in stored.features])}
             if detector == "deepware":
-                measured |= {"time": read["time"].to_numpy(), "bounds": np.append(starts, len(owner))}
-            yield Table(**vars(table) | measured)
+                table = replace(table, time=read["time"].to_numpy(), bounds=np.append(starts, len(owner)))
+            yield replace(table, values=np.column_stack([read[name].to_numpy() for name in stored.features]))
 
     def _content(self, part: Part) -> bytes:
         try:

@@ -49,7 +49,7 @@ def why_not(row: Row, extract: Extract, horizon: float) -> str | None:
     if seen.verdict == "inconclusive" or verdicts == {"benign", "inconclusive"}:
         return "inconclusive"
     if row.is_ransomware and seen.verdict == "benign":
-        return DORMANT
+        return DORMANT if verdicts == {"benign"} else "only its other recording showed ransomware behaviour"
     if seen.unmeasured:
         return seen.unmeasured
     if seen.group.mode == "traced":

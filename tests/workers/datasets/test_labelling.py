@@ -34,6 +34,13 @@ def test_dormant_ransomware_gives_nothing_and_is_listed(lab, built):
     assert f"Dormant\n  Runs {run}." in version.card
 
 
+def test_ransomware_that_hides_from_hooks_gives_windows_and_is_not_dormant(lab, built):
+    add_run(lab, "shy", "ransomware", traced(1), quiet(1, encrypts=True))
+    version = built(lab)
+    assert (len(version.groups("deepware")), version.groups("apicalls")) == (1, [])
+    assert "Dormant" not in version.card
+
+
 def test_ransomware_that_only_sabotages_gives_rows_but_no_windows(lab, built):
     command = "vssadmin delete shadows /all /quiet"
     events = [s.at(2, p.Started(7, s.PID, "vssadmin.exe", command, True)), s.at(3, p.Ended(7, 0)), *s.ended()]
