@@ -59,7 +59,7 @@ class Home:
 
     def worker(self, *arguments: object) -> "subprocess.Popen[str]":
         with (self.folder / "worker.log").open("a") as log:
-            return self.start("worker", *arguments, stdout=log, stderr=log)
+            return self.start("worker", *arguments, stdout=subprocess.DEVNULL, stderr=log)
 
     def analyze(
         self, programs: list[Program], *arguments: object, **columns: list[object]

@@ -60,10 +60,7 @@ class Attempt:
                     parcel, self.options, mode, self._settings.stop, decoys, alone, cores, busy, began
                 )
                 # The next recording is this run's other one, or most likely the first of a run like it.
-                next_is_traced = self.options.mode == "traced" or (self.options.mode, mode) == (
-                    "both",
-                    "quiet",
-                )
+                next_is_traced = self.options.modes[self.options.modes.index(mode) - 1] == "traced"
                 with slot.guest(template, next_is_traced) as guest:
                     recording = record(guest, plan, live if mode == "quiet" else None)
                 self.evidence.follower, self.evidence.rang = live.follower, live.rang

@@ -2,6 +2,7 @@
 
 import logging
 
+import billiard.util
 from pythonjsonlogger.json import JsonFormatter
 
 
@@ -13,4 +14,5 @@ def log_as_json() -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("workers").setLevel(logging.INFO)
+    billiard.util.get_logger().propagate = True  # the pool's own, which tells of a slot that died
     logging.captureWarnings(True)
