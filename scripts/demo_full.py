@@ -61,18 +61,24 @@ def main() -> None:
     trapline("submit", "--manifest", "labelled.csv", "--wait")
     trapline("submit", "--baseline", 2, "--timeout", 8, "--wait")
     trapline("dataset", "build", "--train")
+    models = home.json("model", "list")
+    if len(models) < 3:
+        sys.exit("Not every detector got a model. The lines above say why.")
+    for model in models:
+        if not model["current"]:
+            print(
+                f"\n{model['name']} failed its test, so a lab would not use it. The demo does, to show its scores."
+            )
+            trapline("model", "promote", model["name"])
     trapline("model", "list")
     trapline("analyze", "--manifest", "unseen.csv")
 
-    current = {model["detector"] for model in home.json("model", "list") if model["current"]}
     print(
         "\nThese models show the pipeline. They learned from drills, and know nothing of real ransomware.\n"
         f"To look around, set TRAPLINE_HOME={folder} and try:\n"
         "  .venv/bin/trapline report RUN --format html > report.html\n"
         "  .venv/bin/trapline evaluate apicalls latest"
     )
-    if len(current) < 3:
-        sys.exit(f"Only {len(current)} of the three detectors got a model. The lines above say why.")
 
 
 if __name__ == "__main__":
