@@ -65,3 +65,9 @@ def test_an_attempt_on_shadow_copies_is_suspicious_and_a_trait(reports):
     assert report["verdict"] == "suspicious"
     assert any("shadow copies" in reason for reason in report["reasons"])
     assert {trait["name"]: trait["present"] for trait in report["traits"]}["volume_shadow_copies"]
+
+
+def test_the_full_set_counts_calls_that_the_default_one_leaves_out(home, folder):
+    (report,) = home.analyze([drill("counted", folder, args="40")], "--mode", "traced", "--hooks", "full")
+    assert (report["verdict"], report["api_calls"]["CreateFileW"]) == ("benign", 40)
+    assert report["api_calls"]["RtlAllocateHeap"] >= 40

@@ -29,6 +29,7 @@ from workers.scoring.live import Live
 from workers.settings import Options, RecordingMode, StopRules
 
 FULL_HOOKS_SLOWER = 3
+SLOWEST_UPLOAD = 1 << 20  # bytes a second
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
     traced = plan.mode == "traced"
     hook_set = sorted({name for names in hooks.default_set().values() for name in names}) if traced else None
     guest.wake(plan.options.date)
-    with guest.step("Uploading the sample"):
+    with guest.step(
+        "Uploading the sample", settings.step_seconds + plan.parcel.file.stat().st_size / SLOWEST_UPLOAD
+    ):
         plan.parcel.upload(guest.session, machine)
         for thread in guest.vcpu_threads if plan.cores else ():
             os.sched_setaffinity(thread, plan.cores or ())
