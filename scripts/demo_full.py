@@ -28,8 +28,12 @@ DAMAGING = {
 HARMLESS = ("backup", "index", "editor")
 THIRD_PARTY = ("openssl", "xz", "sqlite3", "gzip", "cmd", "xcopy")
 ALL_FILES = f"{programs.DOCUMENTS} 300"
+SETTINGS = """\
 # So few and short runs need smaller figures than a lab's.
-SETTINGS = {"timeout": 15, "datasets__horizon": 10, "datasets__test_share": 0.25, "nightly__least_test": 1}
+timeout = 15
+datasets = { horizon = 10, test_share = 0.25 }
+nightly = { least_test = 1 }
+"""
 
 
 def main() -> None:
@@ -37,7 +41,10 @@ def main() -> None:
     parser.add_argument("--home", type=Path, help="Where to keep the lab. Default: a new temporary folder.")
     folder = (parser.parse_args().home or Path(tempfile.mkdtemp(prefix="trapline-demo-"))).resolve()
     usual = settings.load()
-    home, kept = Home(folder, cache=usual.cache, slots=usual.slots, **SETTINGS), usual.cache / "programs"
+    home, kept = Home(folder, cache=usual.cache, slots=usual.slots), usual.cache / "programs"
+    if any(folder.iterdir()):
+        sys.exit(f"{folder} is not empty, and drills must not get into a lab's datasets. Give a new folder.")
+    (folder / "trapline.toml").write_text(SETTINGS)
 
     def trapline(*arguments: object) -> None:
         print("\n$ trapline", *arguments, flush=True)

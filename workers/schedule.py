@@ -91,7 +91,7 @@ def _apart(settings: LabSettings) -> None:
 def serve(settings: LabSettings) -> None:
     """Until SIGTERM, which ends a job in hand: nothing of it was published, and it will be done again."""
     # A home's private Redis lives only as long as its workers do, so without a farm, ticks go through memory.
-    app, database = Broker(settings.broker_url or "memory://").app, Database(settings.database)
+    app, database = Broker(settings.broker_url or "memory://scheduler").app, Database(settings.database)
     long_ago = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
     tick = {"task": TICK, "schedule": crontab(), "last_run_at": long_ago}
     app.conf.beat_schedule = {QUEUE: tick | {"options": {"queue": QUEUE, "expires": 60}}}
