@@ -1,14 +1,15 @@
 """The command line that opens each type of sample."""
 
-import ctypes
 import ntpath
 import os
+import re
+import winreg
 from pathlib import Path
+from typing import Any
 
 from guest_agent import win32
 from guest_agent.protocol import Launch
 
-_ASSOCSTR_COMMAND = 1
 _AS_IMAGE_RESOURCE = 0x20
 # These only hand a file to a viewer that may not exist, or ask the user to pick one.
 _NO_REAL_HANDLER = ("winebrowser", "openwith.exe", "openas_rundll")
@@ -52,11 +53,16 @@ def _check_loadable(launch: Launch, system: str) -> None:
 
 
 def _registered(extension: str, path: str) -> str:
-    text, size = ctypes.create_unicode_buffer(1024), ctypes.c_ulong(1024)
-    failed = win32.AssocQueryStringW(0, _ASSOCSTR_COMMAND, extension, None, text, ctypes.byref(size))
-    if failed or any(name in text.value.lower() for name in _NO_REAL_HANDLER):
+    registry: Any = winreg  # its names exist only on Windows
+    try:
+        verbs = rf"{registry.QueryValue(registry.HKEY_CLASSES_ROOT, extension)}\shell"
+        verb = registry.QueryValue(registry.HKEY_CLASSES_ROOT, verbs).partition(",")[0] or "open"
+        with registry.OpenKey(registry.HKEY_CLASSES_ROOT, rf"{verbs}\{verb}\command") as key:
+            command = ntpath.expandvars(
+                re.sub(r"%[1Ll]\b", "\0", re.sub(r"%(\*|[u2-9]\b)", "", registry.QueryValueEx(key, "")[0]))
+            )
+    except OSError:
+        command = ""
+    if not command or any(name in command.lower() for name in _NO_REAL_HANDLER):
         raise CannotOpen(f"this guest has no program that opens {extension} files")
-    command = ntpath.expandvars(
-        text.value.replace("%L", "%1").replace("%*", "").replace("%u", "").replace("%1", "\0")
-    )
-    return command.replace("\0", path) if "\0" in command else f'{command} "{path}"'
+    return str(command.replace("\0", path) if "\0" in command else f'{command} "{path}"')

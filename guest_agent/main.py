@@ -105,7 +105,7 @@ class Agent:
             command = command_for(launch)
             pid = self._tree.create(command, ntpath.dirname(launch.path), os.environ | launch.environment)
         except (CannotOpen, OSError) as error:
-            self.send(NotLaunched(getattr(error, "strerror", None) or str(error)))
+            self.send(NotLaunched((getattr(error, "strerror", None) or str(error)).replace("%1", "the file")))
             return
         self._tracer = Tracer(launch.hooks, self.send) if launch.hooks else None
         if self._tracer:

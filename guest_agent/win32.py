@@ -56,10 +56,6 @@ NtQueryInformationProcess = _bind(
 )
 NtResumeProcess = _bind("ntdll", "NtResumeProcess", c_int, HANDLE)
 
-AssocQueryStringW = _bind(
-    "shlwapi", "AssocQueryStringW", c_int, DWORD, c_int, LPCWSTR, LPCWSTR, POINTER, POINTER
-)
-
 EnumChildWindows = _bind("user32", "EnumChildWindows", BOOL, HANDLE, WindowVisitor, c_size_t)
 GetClassNameW = _bind("user32", "GetClassNameW", c_int, HANDLE, POINTER, c_int)
 GetSystemMetrics = _bind("user32", "GetSystemMetrics", c_int, c_int)

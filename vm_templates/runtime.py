@@ -41,7 +41,7 @@ def install_packages(specs: list[str], prefix: Path, platform: Platform = "win-6
         records = await rattler.solve(
             ["conda-forge"], specs, platforms=[platform, "noarch"], virtual_packages=host
         )
-        await rattler.install(records, prefix, platform=rattler.Platform(platform), show_progress=False)
+        await rattler.install(records, prefix, platform=rattler.Subdir(platform), show_progress=False)
 
     try:
         asyncio.run(install())

@@ -33,6 +33,9 @@ def build(library: Library, cache: Path, progress: Progress, decoy_count: int = 
     with (cache / f"{NAME}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not built.exists():
+            # Builds that were killed, and those of other recipes. A home keeps its own link to what it uses.
+            for old in (*cache.glob(".new-*"), *cache.glob(f"{NAME}-*-{decoy_count}")):
+                shutil.rmtree(old, ignore_errors=True)
             with TemporaryDirectory(dir=cache, prefix=".new-") as work:
                 _assemble(Path(work), decoy_count, progress).folder.rename(built)
         return library.add(Template.load(built))

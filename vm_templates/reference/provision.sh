@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs once, as root, inside the new Debian tree. What it installs is in /seed.
 set -eu
-export HOME=/root TMPDIR=/tmp
+export HOME=/root TMPDIR=/tmp PATH=/usr/local/bin:/usr/sbin:/usr/bin
 chmod -R u+rwX,go+rX /seed
 umask 022
 useradd --create-home --uid 1000 --password '*' --shell /bin/sh office
@@ -21,10 +21,11 @@ install -m 644 /seed/sshd.conf /etc/ssh/sshd_config
 # Wine can't set the clock, and SSH logs in as the desktop's user.
 install -m 4755 /usr/bin/date /usr/local/bin/set-date
 
+# Without winedbg, a program that crashes ends with its exception code.
 cat >/usr/local/bin/as-office <<'END'
 #!/bin/sh
 exec setpriv --reuid=office --regid=office --init-groups env -i HOME=/home/office USER=office LANG=C.UTF-8 \
-    PATH=/usr/bin:/bin DISPLAY="${SCREEN-}" WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' "$@"
+    PATH=/usr/bin:/bin DISPLAY="${SCREEN-}" WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe=' "$@"
 END
 chmod 755 /usr/local/bin/as-office
 as-office sh -ec 'cd; wine wineboot --init; wine winecfg -v win10; wine regedit /S "Z:/seed/wine.reg"; wineserver -w'
