@@ -29,7 +29,7 @@ def main() -> None:
                 timed(home, [programs.pop() for _ in range(n)], mode) for n in (2, 2 + arguments.extra)
             )
             print(
-                f"{mode}: {(many - few) / arguments.extra:.2f} s for each extra sample; {few:.1f} s for a command with 2"
+                f"{mode}: {(many - few) / arguments.extra:.2f} s an extra sample; {few:.1f} s for a command with 2"
             )
 
 

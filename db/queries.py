@@ -97,7 +97,9 @@ def _seconds_per_run(session: Session) -> float | None:
 def slots(session: Session) -> list[SlotStatus]:
     running = {run.slot: run for run in session.scalars(select(Run).where(Run.state == State.RUNNING))}
     return [
-        SlotStatus(slot.name, slot.host, slot.templates, slot.paused, *((run.id, run.name) if run else (None, None)))
+        SlotStatus(
+            slot.name, slot.host, slot.templates, slot.paused, *((run.id, run.name) if run else (None, None))
+        )
         for slot in session.scalars(select(Slot).where(Slot.alive_until > Now()).order_by(Slot.name))
         for run in [running.get(slot.name)]
     ]

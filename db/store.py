@@ -113,7 +113,8 @@ class Store:
         with (
             self._at(sample_key(sha256)) as path,
             self._files.open(path, "rb") as source,
-            file.open("wb") as target,suppress(zstandard.ZstdError)
+            file.open("wb") as target,
+            suppress(zstandard.ZstdError),
         ):
             shutil.copyfileobj(zstandard.ZstdDecompressor().stream_reader(source), target, _CHUNK)
         if file_hash(file) != sha256:

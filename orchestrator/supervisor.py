@@ -4,7 +4,6 @@ Commands that need the workers hold a connection to the supervisor's door. One s
 when the last of them has gone, however it went.
 """
 
-import ctypes
 import multiprocessing
 import os
 import selectors
@@ -19,12 +18,11 @@ from typing import IO
 
 from orchestrator import settings as settings_file
 from orchestrator.errors import LabFailed
+from workers.lifetimes import adopt_orphans, die_with_parent
 from workers.settings import LabSettings
 
 DOOR = "door"
 READY = b"!"
-_SET_DEATH_SIGNAL, _SET_SUBREAPER = 1, 36
-_prctl = ctypes.CDLL(None).prctl
 
 
 def lock_file(settings: LabSettings) -> IO[str]:
@@ -41,7 +39,7 @@ def private_folder(folder: Path) -> Path:
 
 def supervise(settings: LabSettings, first: socket.socket | None = None) -> int:
     """With the home's lock held. Started for the command at `first`, or else to run until SIGTERM."""
-    _prctl(_SET_SUBREAPER, 1)
+    adopt_orphans()
     members = [first] if first else []
     folder = private_folder(settings.sockets)
     try:
@@ -67,7 +65,7 @@ def supervise(settings: LabSettings, first: socket.socket | None = None) -> int:
 
 def _work(settings: LabSettings) -> None:
     os.setpgid(0, 0)  # Ctrl-C reaches the supervisor alone
-    _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
+    die_with_parent()
     from workers.service import serve
 
     serve(settings)

@@ -15,7 +15,7 @@ from db.queries import Progress, SlotStatus
 from orchestrator import supervisor
 from orchestrator.errors import LabFailed
 from orchestrator.lab import DatabaseDown, Lab
-from workers.locks import try_lock
+from workers.lifetimes import try_lock
 from workers.settings import LabSettings
 
 MOST_RESTARTS = 3

@@ -1,13 +1,18 @@
 """Redis, which only hurries things along. If a message is lost, the database is looked at soon anyway."""
 
+import os
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
 import redis
-from celery import Celery
+from celery import Celery, signals
+from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
+
+from workers.logs import log_as_json
 
 WORK = "trapline.work"
 MOST_WAKE_UPS = 64
@@ -39,6 +44,14 @@ class Broker:
             worker_enable_remote_control=False,
             worker_proc_alive_timeout=60,
         )
+
+    def work(self, queues: list[str], **options: object) -> None:
+        """Be a Celery worker until SIGTERM."""
+        signals.setup_logging.connect(lambda **_: log_as_json(), weak=False)
+        os.environ["C_FORCE_ROOT"] = "1"  # it parses no pickle, and QEMU gives up root in its box
+        warnings.simplefilter("ignore", SecurityWarning)
+        alone = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
+        self.app.Worker(queues=queues, quiet=True, **alone, **options).start()
 
     def wake(self, runs_by_template: Mapping[str, int]) -> None:
         """Each message wakes one idle slot that has the template."""

@@ -4,17 +4,13 @@ Beat ticks every minute. A tick does the latest night that is due, unless the da
 so a missed night is made up once, a killed job is tried again, and two schedulers make one build.
 """
 
-import ctypes
 import datetime
 import logging
 import multiprocessing
 import os
-import signal
 import threading
-import warnings
 
 from celery import beat, signals
-from celery.exceptions import SecurityWarning
 from celery.schedules import crontab
 from sqlalchemy import select
 
@@ -24,13 +20,13 @@ from db.errors import StoreUnavailable
 from db.models import Night, Now
 from db.store import Store
 from workers.broker import Broker
+from workers.lifetimes import die_with_parent
 from workers.logs import log_as_json
 from workers.settings import LabSettings
 
 TICK, QUEUE = "trapline.nightly", "nightly"
 DAY = 86400
 MOST_ATTEMPTS = 3
-_SET_DEATH_SIGNAL = 1
 log = logging.getLogger(__name__)
 
 
@@ -77,7 +73,7 @@ def do_night(settings: LabSettings) -> None:
 
 def _apart(settings: LabSettings) -> None:
     """In a process of its own, which takes TensorFlow's memory with it and yields the CPU to guests."""
-    ctypes.CDLL(None).prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
+    die_with_parent()
     os.nice(10)
     log_as_json()
     try:
@@ -91,7 +87,8 @@ def _apart(settings: LabSettings) -> None:
 def serve(settings: LabSettings) -> None:
     """Until SIGTERM, which ends a job in hand: nothing of it was published, and it will be done again."""
     # A home's private Redis lives only as long as its workers do, so without a farm, ticks go through memory.
-    app, database = Broker(settings.broker_url or "memory://scheduler").app, Database(settings.database)
+    broker, database = Broker(settings.broker_url or "memory://scheduler"), Database(settings.database)
+    app = broker.app
     long_ago = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
     tick = {"task": TICK, "schedule": crontab(), "last_run_at": long_ago}
     app.conf.beat_schedule = {QUEUE: tick | {"options": {"queue": QUEUE, "expires": 60}}}
@@ -113,9 +110,5 @@ def serve(settings: LabSettings) -> None:
         for job in multiprocessing.active_children():
             job.kill()
 
-    signals.setup_logging.connect(lambda **_: log_as_json(), weak=False)
-    os.environ["C_FORCE_ROOT"] = "1"  # it parses no pickle
-    warnings.simplefilter("ignore", SecurityWarning)
     app.conf.worker_disable_prefetch = False
-    alone = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
-    app.Worker(pool="solo", queues=[QUEUE], quiet=True, **alone).start()
+    broker.work([QUEUE], pool="solo")

@@ -39,7 +39,9 @@ class SandboxSettings(Strict):
 
 
 class DatasetSettings(Strict):
-    horizon: float = Field(default=30, gt=0, description="Seconds from launch that API counts and traits cover")
+    horizon: float = Field(
+        default=30, gt=0, description="Seconds from launch that API counts and traits cover"
+    )
     test_share: float = Field(default=0.2, gt=0, lt=1, description="Of new samples, the share held out")
     near: int = Field(default=30, ge=0, description="TLSH distance within which samples are near-duplicates")
 

@@ -15,7 +15,7 @@ def worker(slots: int | None) -> None:
     from orchestrator import supervisor
     from orchestrator.cli.templates import prepare_host
     from orchestrator.lab import Lab
-    from workers.locks import try_lock
+    from workers.lifetimes import try_lock
 
     lab = Lab()
     settings = lab.settings.model_copy(update={"slots": slots or lab.settings.slots})

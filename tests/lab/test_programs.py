@@ -5,7 +5,6 @@ import subprocess
 from dataclasses import replace
 from functools import cache
 
-
 from benchmarks.home import output, recording
 from benchmarks.programs import Program
 from vm_templates import decoys, reference
@@ -63,7 +62,7 @@ def test_compressing_decoys_in_their_place_is_not_ransomware(home, third_party):
 def test_openssl_enciphering_decoys_is_ransomware(home, third_party, tmp_path):
     bundle = shutil.copytree(third_party["openssl"].path, tmp_path / "bundle")
     (bundle / "run.bat").write_text(
-        f"for %%f in ({some_decoys()}) do openssl enc -aes-128-ctr -iter 1 -k example -in %%f -out %%f.enc && del %%f\r\n"
+        f"for %%f in ({some_decoys()}) do openssl enc -aes-128-ctr -iter 1 -k x -in %%f -out %%f.enc && del %%f\r\n"
     )
     (report,) = home.analyze(
         [Program("openssl", bundle, entry="run.bat")], "--mode", "quiet", "--timeout", 25

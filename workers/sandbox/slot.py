@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vm_templates.errors import TemplateError
 from vm_templates.template import Template
-from workers.locks import try_lock
+from workers.lifetimes import try_lock
 from workers.sandbox.box import GuestFailed
 from workers.sandbox.guest import Guest
 from workers.sandbox.image import image_of
