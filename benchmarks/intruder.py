@@ -29,24 +29,24 @@ class _Way:
             return socket.recv_fds(ours, 1, 1)[1][0]
 
 
-def as_root(qemu: psutil.Process, templates: Path):  # type: ignore[no-untyped-def]
+def as_root(qemu: psutil.Process, templates: Path):
+    # Imported here, as this file also runs alone, and must have one thread to enter a namespace.
     from vm_templates.library import Library
     from workers.sandbox.ssh import Session
 
     template = Library(templates).get("reference")
     template.machine.user = "root"
-    return Session(_Way(qemu.pid), template, 1 << 30, 60)  # type: ignore[arg-type]
+    return Session(_Way(qemu.pid), template, 1 << 30, 60)
 
 
 def watched_qemu(processes: list[psutil.Process]) -> psutil.Process | None:
-    """The QEMU whose sample has been uploaded and whose counters are open, rather than a spare."""
-    with suppress(psutil.Error, OSError):
+    """The QEMU that has a run. A slot starts a second box just as it puts its first to work."""
+    with suppress(psutil.Error):
         for owner in processes:
-            if any("perf_event" in str(link.readlink()) for link in Path(f"/proc/{owner.pid}/fd").iterdir()):
-                guests = [
-                    child for child in owner.children(recursive=True) if child.name().startswith("qemu")
-                ]
-                return min(guests, key=psutil.Process.create_time, default=None)
+            boxes = [child for child in owner.children() if child in processes and child.name() == "bwrap"]
+            if len(boxes) == 2:
+                inside = min(boxes, key=psutil.Process.create_time).children(recursive=True)
+                return next((process for process in inside if process.name().startswith("qemu")), None)
     return None
 
 

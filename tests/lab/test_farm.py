@@ -88,8 +88,8 @@ def test_a_killed_worker_takes_its_guests_with_it_and_its_run_is_taken_up(farm):
 
 def test_a_killed_qemu_costs_one_attempt_and_its_evidence_is_kept_until_pruned(farm):
     farm.home.run("prune")
-    qemu = farm.begin()
-    time.sleep(1)
+    qemu = farm.begin(seconds=6)
+    time.sleep(3)
     qemu.kill()
     assert sorted(farm.finish()) == [1, 1, 2]
     marks = [
