@@ -20,15 +20,16 @@ from workers.sandbox.guest import Guest
 from workers.sandbox.image import image_of
 from workers.settings import LabSettings
 
-# Nanoseconds on the CPU of all the agent's threads, then of the sample's and Wine's server's.
-_CPU_TIMES = (
-    "for p in $pids; do awk '{t += $1} END {printf \"%.0f \", t}' /proc/$p/task/*/schedstat; done; echo"
-)
-_DURING_DAMAGE = f"""
-agent=$(pgrep -f 'python.exe.*boot[.]py' | tail -n 1)
-until sample=$(pgrep -x item.exe); do sleep 0.05; done
-pids="$agent $sample $(pgrep wineserver)"
-sleep 0.5; {_CPU_TIMES}; sleep 1; {_CPU_TIMES}
+# From the end of the drill's wait to its exit: seconds on the CPU of the agent, and of the guest as a whole.
+_DURING_DAMAGE = """
+agent=$(pgrep -x python.exe)
+sample() { awk '/^cpu / {busy = $2 + $4 + $7 + $8} /python/ {ours = $14 + $15}
+    END {print ours / 100, busy / 100}' /proc/stat /proc/$agent/stat; }
+until drill=$(pgrep -x item.exe); do sleep 0.05; done
+sleep 3.2
+sample
+while test -e /proc/$drill/fd/1; do sleep 0.25; done
+sample
 """
 
 
@@ -69,18 +70,18 @@ def against_perf(home: Home) -> None:
 
 def agents_share(home: Home) -> None:
     home.worker()
-    for name in ("in-place", "new-file", "intermittent"):
-        program = drill(name, home.folder, args=f"{DOCUMENTS} 1000")
-        receipt = home.json("submit", program.path, "--args", program.args, "--mode", "quiet", "--timeout", 8)
+    for bits in (64, 32, 64):
+        program = drill("delayed", home.folder, bits, f"{DOCUMENTS} 1000")
+        receipt = home.json(
+            "submit", program.path, "--args", program.args, "--mode", "quiet", "--timeout", 20, "--again"
+        )
         with closing(
             as_root(until(lambda: watched_qemu(home.processes())), home.folder / "templates")
         ) as root:
             before, after = (np.array(line.split(), float) for line in root.run(_DURING_DAMAGE).splitlines())
         home.run("status", receipt["batch"], "--wait")
         spent = after - before
-        print(
-            f"{name}: the agent took {spent[0] / spent.sum():.1%} of the CPU that it, the drill and Wine used"
-        )
+        print(f"The agent took {spent[0] / spent[1]:.1%} of {spent[1]:.1f} s of guest CPU")
 
 
 if __name__ == "__main__":

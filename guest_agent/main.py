@@ -48,6 +48,7 @@ class Agent:
         self._digest = digest(self._sweeper.traps.values())
         for bits in (32, 64):
             self._rehearse(traced=True, bits=bits)
+        self._user = User(self._own_folder, self.send)
 
     def send(self, message: Message) -> None:
         frame = protocol.encode(message)
@@ -100,7 +101,7 @@ class Agent:
         tree.end()
 
     def _launch(self, launch: Launch) -> None:
-        self._tree, self._user = Tree(self.send), User(self._own_folder, launch.seed, self.send)
+        self._tree = Tree(self.send)
         try:
             command = command_for(launch)
             pid = self._tree.create(command, ntpath.dirname(launch.path), os.environ | launch.environment)
@@ -113,7 +114,7 @@ class Agent:
             self._tracer.attach(pid)
         self._poller = Poller(self._sweeper, self._watcher.touched, self._tracer is not None, self.send)
         self._polling = threads.start("trap poller", self._poller.run, self.send)
-        threads.start("simulated user", self._user.run, self.send)
+        self._user.begin(launch.seed)
         self._watcher.arm()
         self.send(Launched(pid, command))
         self._tree.resume()

@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from guest_agent import win32
+from guest_agent import threads, win32
 from guest_agent.protocol import Acted, Send
 
 # In the order that a user who wants the program to go on would choose them.
@@ -28,13 +28,24 @@ _BM_CLICK = 0xF5
 
 
 class User:
-    def __init__(self, own_folder: str, seed: int, send: Send) -> None:
-        self._folder, self._random, self._send = Path(own_folder), Random(seed), send
-        self._furniture = set(_windows(win32.EnumWindows))
-        self._position = (400, 300)
-        self.stop = threading.Event()
+    """Its thread starts with the agent: a thread's first touch of the desktop costs a second under Wine."""
 
-    def run(self) -> None:
+    def __init__(self, own_folder: str, send: Send) -> None:
+        self._folder, self._random, self._send = Path(own_folder), Random(), send
+        self._position = (400, 300)
+        self._seated, self._begun, self.stop = threading.Event(), threading.Event(), threading.Event()
+        threads.start("simulated user", self._run, send)
+        self._seated.wait(60)
+
+    def begin(self, seed: int) -> None:
+        self._random.seed(seed)
+        self._begun.set()
+
+    def _run(self) -> None:
+        self._furniture = set(_windows(win32.EnumWindows))
+        self._move_mouse()
+        self._seated.set()
+        self._begun.wait()
         while not self.stop.wait(self._random.uniform(0.6, 1.4)):
             self._answer_dialogs()
             chance = self._random.random()
@@ -44,7 +55,7 @@ class User:
                 self._edit()
 
     def _move_mouse(self) -> None:
-        start, steps = self._position, 10
+        start, steps = self._position, 6
         x, y = self._position = (
             self._random.randrange(win32.GetSystemMetrics(0)),
             self._random.randrange(win32.GetSystemMetrics(1)),
@@ -54,7 +65,7 @@ class User:
             win32.SetCursorPos(
                 round(start[0] + (x - start[0]) * done), round(start[1] + (y - start[1]) * done)
             )
-            win32.Sleep(30)
+            win32.Sleep(50)
         self._send(Acted("mouse", f"{x}, {y}"))
 
     def _edit(self) -> None:

@@ -1,9 +1,10 @@
 """Stamps file notices as they arrive, and does as little else as it can: its work shows in the counters."""
 
-import ntpath
 import os
+import struct
 import threading
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,8 @@ TICK_MS = 30
 # Once the onset is stamped we read less often: the system queues notices, and a batch costs little more than one.
 PAUSE_MS = 250
 ONSET_IS_PAST = 12  # changed paths
-NEAR_OVERFLOW = 150  # notices in one read; the buffer holds about 500
+NEAR_OVERFLOW = 20_000  # bytes in one read; the buffer holds 64,000
+_RECORD = struct.Struct("<III")
 
 CHANGES: dict[int, Change] = {1: "created", 2: "deleted", 3: "modified", 4: "renamed_from", 5: "renamed_to"}
 # watchdog's observer also watches reads, stats every path, and dies if one vanishes: use the layer below it.
@@ -59,36 +61,47 @@ class Watcher:
     def _tick(self) -> None:
         while True:
             began = time.perf_counter_ns()
-            win32.Sleep(TICK_MS)  # time.sleep costs four more system calls
+            # time.sleep costs four more system calls.
+            win32.Sleep(PAUSE_MS if len(self.touched) > ONSET_IS_PAST else TICK_MS)
             self._vouched = began
 
     def _watch(self, folder: str) -> None:
         handle, since = winapi.get_directory_handle(folder), 0
-        own = self._own_folder.lower()
-        own_paths = (own, own + ".tmp")
+        own = (self._own_folder.lower() + "\\", self._own_folder.lower() + ".tmp\\")
         while True:
             asked = time.perf_counter_ns()
-            events = winapi.read_events(handle, folder, recursive=True)
+            buffer, size = winapi.read_directory_changes(handle, folder, recursive=True)
             at, vouched = time.perf_counter_ns(), self._vouched
             # If the read was not left waiting for a whole tick, these may date from the previous one.
             waited = (at - (vouched if vouched >= asked or not since else since)) / 1e9
             since = vouched if self._armed else 0
 
-            changes: list[tuple[Change, str]] = [] if events else [("lost", folder)]
-            for event in events:
-                path = ntpath.join(folder, event.src_path)
+            changes: list[tuple[Change, str]] = []
+            for change, path in _notices(folder, buffer) if size else [_lost(folder)]:
                 key = path.lower()
-                if key in own_paths or key.startswith(own + "\\"):
+                if f"{key}\\".startswith(own):
                     self._own_notice.set()
-                    continue
-                change = (CHANGES.get(event.action, "lost"), path)
-                if self._armed and changes[-1:] != [change]:
-                    changes.append(change)
+                elif self._armed and changes[-1:] != [(change, path)]:
+                    changes.append((change, path))
                     self.touched[key] = (at / 1e9, path)
-            if changes and self._armed:
+            if changes:
                 self.lost |= changes[-1][0] == "lost"
                 self._send(Notices(waited, changes, at=at))
-                if events and events[-1].is_removed_self:
+                if size and changes[-1][0] == "lost":  # the folder itself is gone
                     return
-                if len(self.touched) > ONSET_IS_PAST and len(events) < NEAR_OVERFLOW:
+                if len(self.touched) > ONSET_IS_PAST and 0 < size < NEAR_OVERFLOW:
                     win32.Sleep(PAUSE_MS)
+
+
+def _lost(folder: str) -> tuple[Change, str]:
+    return "lost", folder
+
+
+def _notices(folder: str, buffer: bytes) -> Iterator[tuple[Change, str]]:
+    """watchdog's own parser copies the whole buffer for each notice."""
+    start, step = 0, 1
+    while step:
+        step, action, length = _RECORD.unpack_from(buffer, start)
+        name = buffer[start + _RECORD.size : start + _RECORD.size + length].decode("utf-16-le", "replace")
+        yield (CHANGES[action], f"{folder}\\{name}") if action in CHANGES else _lost(folder)
+        start += step
