@@ -115,7 +115,7 @@ class Agent:
         self._poller = Poller(self._sweeper, self._watcher.touched, self._tracer is not None, self.send)
         self._polling = threads.start("trap poller", self._poller.run, self.send)
         self._user.begin(launch.seed)
-        self._watcher.arm()
+        self._watcher.arm(quiet=self._tracer is None)
         self.send(Launched(pid, command))
         self._tree.resume()
 
@@ -128,6 +128,7 @@ class Agent:
         if self._tracer:
             self._tracer.report()
         self._polling.join()
+        self._watcher.catch_up()
         trusted = self._reliable_timestamps and not self._watcher.lost
         for message in self._sweeper.sweep(set(self._watcher.touched) if trusted else None):
             self.send(message)

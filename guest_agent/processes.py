@@ -11,7 +11,7 @@ from guest_agent import threads, win32
 from guest_agent.protocol import Ended, Output, Send, Started
 
 MAX_OUTPUT = 64 << 10
-CENSUS_MS = 1000
+CENSUS_MS = 3000
 
 _SUSPENDED, _NEW_GROUP = 0x4, 0x200
 _QUERY_READ_WAIT = 0x0400 | 0x0010 | 0x100000

@@ -126,6 +126,15 @@ class Notices(Message):
 
 
 @dataclass
+class Unread(Message):
+    """Notices as Windows wrote them, which the host turns into `Notices`: in a guest, reading them is dear."""
+
+    waited: float
+    folder: str
+    content: bytes = b""
+
+
+@dataclass
 class Polled(Message):
     """Decoys whose size, time or presence no longer match, though no notice came."""
 

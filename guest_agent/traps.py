@@ -11,7 +11,7 @@ from guest_agent.protocol import Polled, Send
 from guest_agent.sweep import Entry, Sweeper, Trap
 
 # The share of a CPU that polling takes, whatever the sample does.
-QUIET_DUTY, TRACED_DUTY = 0.01, 0.1
+QUIET_DUTY, TRACED_DUTY = 0.005, 0.1
 SETTLED = 0.5  # seconds without a notice before a traced run reads a changed file
 
 

@@ -1,17 +1,15 @@
 """Stamps file notices as they arrive, and does as little else as it can: its work shows in the counters."""
 
 import os
-import struct
 import threading
 import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from watchdog.observers import winapi
 
-from guest_agent import threads, win32
-from guest_agent.protocol import Change, Notices, Send
+from guest_agent import notices, threads, win32
+from guest_agent.protocol import Change, Notices, Send, Unread
 
 # A notice takes a moment to come through, so the watcher vouches only for the tick before the last.
 TICK_MS = 30
@@ -19,9 +17,8 @@ TICK_MS = 30
 PAUSE_MS = 250
 ONSET_IS_PAST = 12  # changed paths
 NEAR_OVERFLOW = 20_000  # bytes in one read; the buffer holds 64,000
-_RECORD = struct.Struct("<III")
+_FOLDER_GONE = winapi.FILE_ACTION_DELETED_SELF.to_bytes(4, "little")
 
-CHANGES: dict[int, Change] = {1: "created", 2: "deleted", 3: "modified", 4: "renamed_from", 5: "renamed_to"}
 # watchdog's observer also watches reads, stats every path, and dies if one vanishes: use the layer below it.
 winapi.WATCHDOG_FILE_NOTIFY_FLAGS &= ~winapi.FILE_NOTIFY_CHANGE_LAST_ACCESS
 
@@ -34,7 +31,8 @@ class Watcher:
         self._send, self._own_folder = send, own_folder
         self._own_notice = threading.Event()
         self._vouched = time.perf_counter_ns()
-        self._armed = False
+        self._armed = self._defers = False
+        self._deferred: list[tuple[str, bytes, int]] = []
         for folder in folders:
             threads.start("file watcher", partial(self._watch, folder), send)
         self.prove()
@@ -54,7 +52,8 @@ class Watcher:
                 return
         raise TimeoutError("the file watcher reports nothing")
 
-    def arm(self) -> None:
+    def arm(self, quiet: bool) -> None:
+        self._defers = quiet
         self._vouched, self._armed = time.perf_counter_ns(), True
         threads.start("watcher's clock", self._tick, self._send)
 
@@ -67,7 +66,6 @@ class Watcher:
 
     def _watch(self, folder: str) -> None:
         handle, since = winapi.get_directory_handle(folder), 0
-        own = (self._own_folder.lower() + "\\", self._own_folder.lower() + ".tmp\\")
         while True:
             asked = time.perf_counter_ns()
             buffer, size = winapi.read_directory_changes(handle, folder, recursive=True)
@@ -76,32 +74,34 @@ class Watcher:
             waited = (at - (vouched if vouched >= asked or not since else since)) / 1e9
             since = vouched if self._armed else 0
 
-            changes: list[tuple[Change, str]] = []
-            for change, path in _notices(folder, buffer) if size else [_lost(folder)]:
-                key = path.lower()
-                if f"{key}\\".startswith(own):
-                    self._own_notice.set()
-                elif self._armed and changes[-1:] != [(change, path)]:
-                    changes.append((change, path))
-                    self.touched[key] = (at / 1e9, path)
-            if changes:
-                self.lost |= changes[-1][0] == "lost"
+            records = buffer[:size]
+            if self._defers and size and len(self.touched) > ONSET_IS_PAST:
+                self._deferred.append((folder, records, at))
+                self._send(Unread(waited, folder, records, at=at))
+            elif changes := self._note(folder, records, at):
                 self._send(Notices(waited, changes, at=at))
-                if size and changes[-1][0] == "lost":  # the folder itself is gone
-                    return
-                if len(self.touched) > ONSET_IS_PAST and 0 < size < NEAR_OVERFLOW:
-                    win32.Sleep(PAUSE_MS)
+            else:
+                continue
+            if records[4:8] == _FOLDER_GONE:
+                return
+            if len(self.touched) > ONSET_IS_PAST and 0 < size < NEAR_OVERFLOW:
+                win32.Sleep(PAUSE_MS)
 
+    def _note(self, folder: str, records: bytes, at: int) -> list[tuple[Change, str]]:
+        """The changes that are not our own."""
+        own = (self._own_folder.lower() + "\\", self._own_folder.lower() + ".tmp\\")
+        changes = []
+        for change, path in notices.read(folder, records):
+            if f"{path.lower()}\\".startswith(own):
+                self._own_notice.set()
+            elif self._armed:
+                changes.append((change, path))
+                self.touched[path.lower()] = (at / 1e9, path)
+                self.lost |= change == "lost"
+        return changes
 
-def _lost(folder: str) -> tuple[Change, str]:
-    return "lost", folder
-
-
-def _notices(folder: str, buffer: bytes) -> Iterator[tuple[Change, str]]:
-    """watchdog's own parser copies the whole buffer for each notice."""
-    start, step = 0, 1
-    while step:
-        step, action, length = _RECORD.unpack_from(buffer, start)
-        name = buffer[start + _RECORD.size : start + _RECORD.size + length].decode("utf-16-le", "replace")
-        yield (CHANGES[action], f"{folder}\\{name}") if action in CHANGES else _lost(folder)
-        start += step
+    def catch_up(self) -> None:
+        """Bring `touched` up to date, once the counters no longer run."""
+        self._defers = False
+        while self._deferred:
+            self._note(*self._deferred.pop())

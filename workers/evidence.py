@@ -15,7 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Discriminator, Tag, TypeAdapter, ValidationError
 
-from guest_agent.protocol import KINDS, Found, Message, Output, ProtocolError, Screenshot, split
+from guest_agent import notices
+from guest_agent.protocol import (
+    KINDS,
+    Found,
+    Message,
+    Notices,
+    Output,
+    ProtocolError,
+    Screenshot,
+    Unread,
+    split,
+)
 from workers.settings import Options, RecordingMode
 
 Ending = Literal["timeout", "settled", "exited", "not_launched", "guest_stopped", "lab_failed"]
@@ -118,6 +129,8 @@ def decode(text: str | bytes, content: bytes) -> Message:
         message = _messages().validate_json(text)
     except ValidationError as error:
         raise ProtocolError(f"a message fails its schema ({error.errors()[0]['type']})") from None
+    if isinstance(message, Unread):
+        return Notices(message.waited, notices.read(message.folder[:128], content), at=message.at)
     if isinstance(message, Found | Output | Screenshot):
         message.content = content
     return message
