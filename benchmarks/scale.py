@@ -8,8 +8,10 @@ import os
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from sqlalchemy import insert, select, update
 
 from benchmarks.home import Home
@@ -32,12 +34,15 @@ def submitting(folder: Path, count: int) -> None:
     os.sync()
     with Home(folder / f"home{count}") as home:
         began, command = time.monotonic(), home.start("submit", files)
-        _, status, usage = os.wait4(command.pid, 0)
-        assert status == 0
-    print(
-        f"submit, {count} files of 100 KB: {time.monotonic() - began:.1f} s, {usage.ru_maxrss >> 10} MB",
-        flush=True,
-    )
+        peak = 0
+        while (
+            command.poll() is None
+        ):  # its own account of its peak would include this process, which forked it
+            with suppress(psutil.Error):
+                peak = max(peak, psutil.Process(command.pid).memory_info().rss)
+            time.sleep(0.05)
+        assert command.returncode == 0
+    print(f"submit, {count} files of 100 KB: {time.monotonic() - began:.1f} s, {peak >> 20} MB", flush=True)
 
 
 def fill(database: Database, count: int, size: int) -> None:
