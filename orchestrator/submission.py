@@ -1,5 +1,6 @@
 """Turns what was submitted into a batch of runs."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from db import batches, queries
 from db.batches import Request
 from db.models import Batch
 from db.store import file_hash
-from detectors.spellings import Misspelt, read_dates
+from detectors.spellings import Misspelt, read_dates, read_numbers
 from orchestrator.errors import BadInput
 from orchestrator.intake.candidate import Candidate, Rejected
 from orchestrator.intake.collect import collect
@@ -25,6 +26,7 @@ from workers.settings import Options
 MANIFEST_OPTIONS = tuple(Options.model_fields.keys() - {"entry"})
 REFERENCE = "reference"
 _CHUNK = 500
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
 
 
 @dataclass
@@ -142,17 +144,13 @@ def _requests(
 def _options(values: dict[str, Any], versions: dict[str, set[str]]) -> Options:
     try:
         if isinstance(timeout := values.get("timeout"), str):
-            values = values | {
-                "timeout": timeout.replace(",", ".") if len(timeout.partition(",")[2]) < 3 else timeout
-            }
-        if isinstance(date := values.get("date"), str) and not (
-            date[:4].isdigit() and date[4:5] == "-" and ":" in date
-        ):
+            values = values | {"timeout": read_numbers([timeout], None)[timeout]}
+        if isinstance(date := values.get("date"), str) and not _DATE_AND_TIME.match(date):
             day = read_dates([date])[date]
             values = values | {"date": day and f"{day}T12:00:00"}
         options = Options.model_validate(values)
     except Misspelt as error:
-        raise ValueError(f"date: {error}") from error
+        raise ValueError(f"the option value {error.cell!r} {error}") from error
     except ValidationError as error:
         raise ValueError(explain(error)) from error
     if options.template not in versions and options.template != REFERENCE:

@@ -83,7 +83,9 @@ function hookModule(module) {
       const place = placeOf(address);
       const owner = nameAt.get(place);
       if (owner === name) continue;
-      if (owner !== undefined || slots.size === settings.slots) throw new Error('taken');
+      // Nor may a mere jump into another DLL take the name of the function there.
+      const borrowed = !wanted.includes(name) && !within(ptr(place), module.base, module.size);
+      if (owner !== undefined || borrowed || slots.size === settings.slots) throw new Error('taken');
       const slot = slots.get(name) ?? slots.size;
       // A bare function is a probe. With { onEnter }, Frida would replace the return address.
       Interceptor.attach(address, counter.on_enter, words([memory.add(4 * slot), familyOf(name), inner]));

@@ -70,4 +70,5 @@ def test_an_attempt_on_shadow_copies_is_suspicious_and_a_trait(reports):
 def test_the_full_set_counts_calls_that_the_default_one_leaves_out(home, folder):
     (report,) = home.analyze([drill("counted", folder, args="40")], "--mode", "traced", "--hooks", "full")
     assert (report["verdict"], report["api_calls"]["CreateFileW"]) == ("benign", 40)
-    assert report["api_calls"]["RtlAllocateHeap"] >= 40
+    assert report["api_calls"]["NtFreeVirtualMemory"] == report["api_calls"]["CloseHandle"] == 40
+    assert "CloseConsoleHandle" not in report["api_calls"]

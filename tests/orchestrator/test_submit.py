@@ -64,7 +64,7 @@ def test_manifest_cells_go_before_flags_and_flags_before_settings(tmp_path, home
     home.mkdir()
     (home / "trapline.toml").write_text('timeout = 9\nmode = "traced"\n')
     (tmp_path / "list.csv").write_text(
-        "Path;Mode;Timeout;Date;Type\na;Quiet;2,5;14 March 2019;.DLL\nb;;;;\nc;fast;;;\n"
+        "Path;Mode;Timeout;Date;Type\na;Quiet;2,5;14 March 2019;.DLL\nb;;;;\nc;fast;;;\nc;;1.200;;\n"
     )
     receipt = run("submit", "--manifest", "list.csv", "--timeout", "7", "--json")
     assert [(o["mode"], o["timeout"], o["date"], o["type"]) for o in stored_options()] == [
@@ -72,6 +72,7 @@ def test_manifest_cells_go_before_flags_and_flags_before_settings(tmp_path, home
         ("traced", 7, None, None),
     ]
     assert "mode" in receipt["rejected"][0]["reason"]
+    assert "fraction or thousands" in receipt["rejected"][1]["reason"]
 
 
 @pytest.mark.parametrize(
