@@ -96,7 +96,7 @@ def _acceleration(lab: Lab) -> Finding:
     if host.accelerator(lab.settings.sandbox.accelerator) == "kvm":
         return Finding("acceleration", "ok", "KVM")
     fix = (
-        "Join the kvm group and log in again."
+        "Give /dev/kvm mode 660 and the group kvm, and join that group."
         if host.has_virtualisation()
         else "Turn on VT-x or AMD-V, or nested virtualisation."
     )

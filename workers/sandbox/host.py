@@ -29,6 +29,8 @@ def has_virtualisation() -> bool:
 
 def accelerator(wanted: Accelerator | str) -> Accelerator:
     usable = has_virtualisation() and os.access(KVM, os.R_OK | os.W_OK)
+    # Root's QEMU runs as nobody, in the device's group.
+    usable = usable and (os.geteuid() != 0 or KVM.stat().st_mode & 0o060 == 0o060)
     return "kvm" if wanted == "kvm" or (wanted == "auto" and usable) else "tcg"
 
 
