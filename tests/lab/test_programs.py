@@ -103,7 +103,7 @@ def test_each_type_is_opened_by_its_content(home, script, compiled, folder):
         "js": (script('var text = "script ran";', "WScript.Echo(text);", suffix=""), "script ran"),
         "dll": (compiled("library.bin", LIBRARY, "-shared", bits=32), "first ran"),
         "msi": (Program("", folder / "installer"), ""),
-        "txt": (script("Some words.", suffix=".txt"), ""),
+        "rtf": (script(r"{\rtf1 Some words.}", suffix=""), ""),
     }
     timeouts = [15 if kind == "msi" else 5 for kind in cases]
     reports = home.analyze([program for program, _ in cases.values()], "--mode", "quiet", timeout=timeouts)
