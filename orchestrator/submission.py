@@ -61,7 +61,8 @@ def submit(
 ) -> None:
     """`receipt` fills as it goes, so that a caller who is interrupted knows what was queued."""
     versions = template_versions(lab)
-    defaults = lab.settings.model_dump(include={"template", "mode", "timeout", "hooks"}) | submission.options
+    defaults = lab.settings.model_dump(include={"mode", "timeout", "hooks"})
+    defaults |= {"template": lab.settings.default_template} | submission.options
     try:
         _options(defaults, versions)
     except ValueError as error:

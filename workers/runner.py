@@ -56,7 +56,7 @@ class Runner:
         self._vacated, self._closed = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        if usual := self._library.by_name().get(self._settings.template):
+        if usual := self._library.by_name().get(self._settings.default_template):
             self.slot.prepare(usual)
         threading.Thread(target=self._pulse, name="pulse", daemon=True).start()
 

@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 RecordingMode = Literal["traced", "quiet"]
 Mode = Literal["both", "traced", "quiet"]
+PROVEN = ".default"
+"""The file, among a host's templates, in which `template check` names the last Windows one that passed."""
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)
 
 
@@ -78,7 +80,10 @@ class LabSettings(Strict):
         le=256,
         description="Samples that this host runs at once. Default: one for two cores, at most 4",
     )
-    template: str = Field(default="reference", description="The template of runs that name none")
+    template: str | None = Field(
+        default=None,
+        description="Of runs that name none. Default: the last Windows one to pass its check, or `reference`",
+    )
     attempts: int = Field(default=3, gt=0, description="Tries that a run gets when the lab fails")
     lease_seconds: float = Field(
         default=30, ge=1, description="Silence after which a worker's run is requeued"
@@ -108,6 +113,11 @@ class LabSettings(Strict):
     @property
     def templates(self) -> Path:
         return self.home / "templates"
+
+    @property
+    def default_template(self) -> str:
+        proven = self.templates / PROVEN
+        return self.template or (proven.read_text().strip() if proven.exists() else "reference")
 
     @property
     def identity(self) -> str:

@@ -19,7 +19,7 @@ def worker(slots: int | None) -> None:
 
     lab = Lab()
     settings = lab.settings.model_copy(update={"slots": slots or lab.settings.slots})
-    prepare_host(lab, [] if lab.library.all() else [settings.template])
+    prepare_host(lab, [] if lab.library.all() else [settings.default_template])
     with lab.session():  # which brings the schema up to date
         pass
     lab.database.engine.dispose()
