@@ -37,6 +37,8 @@ class Machine(BaseModel):
     """A command for SSH, with `{epoch}` for the time to set."""
     reliable_timestamps: bool
     """Whether every write moves a file's time, so that a sweep can skip files whose time has not moved."""
+    find_changes: str | None = None
+    """A command for SSH that lists, as SFTP paths each ending in NUL, all that changed in the profile."""
     cannot_open: list[str] = []
     """Sample types for which the guest holds only a stand-in that would seem to succeed."""
 
