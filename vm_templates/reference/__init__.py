@@ -17,7 +17,8 @@ NAME = "reference"
 SUITE = "trixie"
 PACKAGES = (
     "mount iproute2 kmod procps openssh-server linux-image-cloud-amd64 tiny-initramfs "
-    "wine wine64 wine32:i386 fonts-wine xserver-xorg-core xserver-xorg-video-vesa xserver-xorg-input-evdev"
+    "wine wine64 wine32:i386 fonts-wine libgnutls30t64 libgnutls30t64:i386 "
+    "xserver-xorg-core xserver-xorg-video-vesa xserver-xorg-input-evdev"
 )
 # 3D rendering is 170 MB that a VESA screen can't use.
 LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*", "*/libLLVM*", "*/libgallium*")
@@ -86,6 +87,7 @@ def _assemble(work: Path, decoy_count: int, progress: Progress) -> Template:
         host_key=host_key,
         set_clock="set-date -us @{epoch}",
         reliable_timestamps=True,
+        find_changes="find /C:/users/office ! -type l -newerct 1975-01-01 -print0",
         cannot_open=["ps1"],
     )
     return Template.seal(folder, NAME, machine)

@@ -11,7 +11,10 @@ mount -t devpts devpts /dev/pts
 mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs -o mode=755 tmpfs /run
 hostname -F /etc/hostname
-modprobe -a virtio_net evdev
+modprobe -a virtio_net virtio_input evdev
+for device in /sys/class/input/event*; do
+    grep -q Tablet "$device/device/name" && ln -s "${device##*/}" /dev/input/tablet
+done
 sysctl -q fs.inotify.max_queued_events=262144
 
 ip link set lo up
@@ -20,6 +23,12 @@ ip link set eth0 up
 ip route add default via 10.0.2.2
 mkdir /run/sshd
 /usr/sbin/sshd
+
+# No run has a date this early, so a later change time shows that a file has changed. Wine can't forge one.
+now=$(date +%s)
+date -s 1971-01-01 >/dev/null
+find /C:/users/office ! -type l -exec chmod u+w {} +
+date -s "@$now" >/dev/null
 
 # NTFS never gives a deleted file's id to a new one. ext4 would, unless the old file stays open.
 (
