@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from db.engine import insert_new
@@ -30,6 +30,8 @@ class Request:
     options: str
     options_key: str
     launch_key: str
+    sha1: str | None = None
+    md5: str | None = None
 
     run: int | None = None
     reused: bool = False
@@ -39,12 +41,13 @@ class Request:
 def declare(session: Session, requests: list[Request]) -> None:
     """Record samples and labels. A label that differs from the stored one is reported and not kept."""
     # In a fixed order, so that two submitters can't deadlock.
-    sizes = dict(sorted((request.sha256, request.size) for request in requests))
-    session.execute(
-        insert_new(session, Sample), [{"sha256": key, "size": size} for key, size in sizes.items()]
-    )
+    files = {
+        one.sha256: {"sha256": one.sha256, "size": one.size, "sha1": one.sha1, "md5": one.md5}
+        for one in sorted(requests, key=lambda request: request.sha256)
+    }
+    session.execute(insert_new(session, Sample), list(files.values()))
     rows = (
-        select(Sample).where(Sample.sha256.in_(sizes)).order_by(Sample.sha256).with_for_update(key_share=True)
+        select(Sample).where(Sample.sha256.in_(files)).order_by(Sample.sha256).with_for_update(key_share=True)
     )
     stored = {sample.sha256: sample for sample in session.scalars(rows)}
     for request in requests:
@@ -57,6 +60,7 @@ def declare(session: Session, requests: list[Request]) -> None:
         else:
             sample.label, sample.family = sample.label or request.label, sample.family or request.family
         sample.first_seen = min(filter(None, (sample.first_seen, request.first_seen)), default=None)
+        sample.sha1, sample.md5 = sample.sha1 or request.sha1, sample.md5 or request.md5
         request.label, request.family = sample.label, sample.family
 
 
@@ -127,6 +131,15 @@ def cancel_batch(session: Session, batch: int) -> int:
     session.execute(update(Batch).where(Batch.id == batch).values(cancelled=True))
     wanted = select(Member.run_id).join(Batch).where(Member.run_id == Run.id, ~Batch.cancelled).exists()
     return cancel(session, in_batch(batch) & ~wanted)
+
+
+def withdraw(session: Session, run: int) -> None:
+    """Hide a run from Cuckoo clients, and cancel it unless a second batch waits for it."""
+    _set(session, Run.id == run, withdrawn=True)
+    waiting = (
+        select(func.count()).select_from(Member).join(Batch).where(Member.run_id == run, ~Batch.cancelled)
+    )
+    cancel(session, (Run.id == run) & (waiting.scalar_subquery() <= 1))
 
 
 def retry(session: Session, which: ColumnElement[bool]) -> list[str]:

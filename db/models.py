@@ -4,7 +4,7 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, String, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, String, Text, false, text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from sqlalchemy.sql.expression import FunctionElement
@@ -21,6 +21,11 @@ class State(StrEnum):
 
 
 UNFINISHED = (State.PENDING, State.RUNNING)
+
+
+def storable(text: str) -> str:
+    """PostgreSQL holds neither NUL nor a lone surrogate."""
+    return text.replace("\0", "?").encode(errors="replace").decode()
 
 
 class Now(FunctionElement[float]):
@@ -52,8 +57,27 @@ class Sample(Base):
     size: Mapped[int] = mapped_column(BigInteger)
     label: Mapped[str | None]
     """What a submitter declared. Never a verdict."""
-    family: Mapped[str | None]
+    family: Mapped[str | None] = mapped_column(index=True)
     first_seen: Mapped[date | None]
+    sha1: Mapped[str | None] = mapped_column(String(40), index=True)
+    md5: Mapped[str | None] = mapped_column(String(32), index=True)
+    """Both are None until they have been taken, and empty if the sample's file was gone by then."""
+
+
+class Correction(Base):
+    """One change of a sample's label or family. These rows are never changed or removed."""
+
+    __tablename__ = "corrections"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(ForeignKey(Sample.sha256), index=True)
+    who: Mapped[str]
+    why: Mapped[str]
+    old_label: Mapped[str | None]
+    old_family: Mapped[str | None]
+    label: Mapped[str | None]
+    family: Mapped[str | None]
+    created: Mapped[float] = mapped_column(default=Now())
 
 
 class Batch(Base):
@@ -64,6 +88,25 @@ class Batch(Base):
     priority: Mapped[int]
     cancelled: Mapped[bool] = mapped_column(default=False)
     created: Mapped[float] = mapped_column(default=Now())
+    who: Mapped[str | None]
+    """The name of the token that submitted it."""
+
+
+class Webhook(Base):
+    """The call that a batch makes when it ends."""
+
+    __tablename__ = "webhooks"
+
+    batch_id: Mapped[int] = mapped_column(ForeignKey(Batch.id), primary_key=True)
+    url: Mapped[str]
+    from_here: Mapped[bool]
+    """Whether it was given on the lab's own machine, and so may lead to loopback."""
+    delivery: Mapped[str]
+    """The same in every attempt to tell of one ending."""
+    due: Mapped[float | None] = mapped_column(index=True)
+    """No attempt is made before this. None once it was delivered, or given up."""
+    attempts: Mapped[int] = mapped_column(default=0)
+    outcome: Mapped[str | None]
 
 
 class Run(Base):
@@ -73,6 +116,7 @@ class Run(Base):
     __table_args__ = (
         Index("ix_runs_queue", "state", "rank", "id"),
         Index("ix_runs_reuse", "sha256", "options_key"),
+        Index("ix_runs_outcome", "verdict", "state"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -101,6 +145,8 @@ class Run(Base):
     handed_on: Mapped[bool | None]
     evidence: Mapped[str | None]
     """The published attempt's folder in the store."""
+    withdrawn: Mapped[bool] = mapped_column(server_default=false())
+    """A Cuckoo client deleted its task. Only the Cuckoo endpoints hide it."""
 
 
 class Report(Base):
@@ -214,3 +260,33 @@ class Night(Base):
     attempts: Mapped[int]
     outcome: Mapped[str | None]
     """None until it has finished."""
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+    __table_args__ = (
+        Index(
+            "ix_tokens_name",
+            "name",
+            unique=True,
+            sqlite_where=text("revoked IS NULL"),
+            postgresql_where=text("revoked IS NULL"),
+        ),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    sha256: Mapped[str] = mapped_column(String(64), index=True)
+    created: Mapped[float] = mapped_column(default=Now())
+    used: Mapped[float | None]
+    revoked: Mapped[float | None]
+
+
+class Login(Base):
+    """A browser's session, under the hash of its cookie. It holds only while its token does."""
+
+    __tablename__ = "logins"
+
+    sha256: Mapped[str] = mapped_column(String(64), primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey(Token.id))
+    expires: Mapped[float]

@@ -19,6 +19,8 @@ class Progress:
     name: str | None
     priority: int
     created: float
+    who: str | None
+    cancelled: bool
     total: int = 0
     states: Counter[str] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -60,12 +62,16 @@ def find_runs(session: Session, name: str) -> list[Run]:
     return [run for sha256 in hashes if (run := session.scalar(latest.where(Run.sha256 == sha256)))]
 
 
-def latest_batches(session: Session, count: int) -> list[Batch]:
-    return list(session.scalars(select(Batch).order_by(Batch.id.desc()).limit(count)))
+def latest_batches(session: Session, count: int, before: int | None = None) -> list[Batch]:
+    latest = select(Batch).order_by(Batch.id.desc()).limit(count)
+    return list(session.scalars(latest.where(Batch.id < before) if before else latest))
 
 
 def progress(session: Session, batches: list[Batch]) -> list[Progress]:
-    found = {batch.id: Progress(batch.id, batch.name, batch.priority, batch.created) for batch in batches}
+    found = {
+        one.id: Progress(one.id, one.name, one.priority, one.created, one.who, one.cancelled)
+        for one in batches
+    }
     counts = (
         select(Member.batch_id, Run.state, Run.verdict, func.count(), func.max(Run.rank))
         .join(Run)

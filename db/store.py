@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -30,7 +29,7 @@ class Store:
     def _at(self, key: str) -> Iterator[str]:
         try:
             yield f"{self._root}/{key}"
-        except FileNotFoundError:
+        except (FileNotFoundError, StoreUnavailable):
             raise
         except Exception as error:  # the S3 client's errors share no base class with OSError
             raise StoreUnavailable(f"The evidence store at {self._url} failed: {error}") from error
@@ -102,21 +101,25 @@ class Store:
 
     # Samples are kept compressed under their hash, so that nothing on the host can run or open one.
 
-    def add_sample(self, file: Path) -> str:
-        sha256 = file_hash(file)
+    def add_sample(self, file: Path, sha256: str | None = None) -> str:
+        sha256 = sha256 or file_hash(file)
         if not self.exists(sample_key(sha256)):
             with file.open("rb") as source, self.writing(sample_key(sha256)) as target:
                 zstandard.ZstdCompressor(1).copy_stream(source, target, read_size=_CHUNK)
         return sha256
 
-    def fetch_sample(self, sha256: str, file: Path) -> None:
+    def sample_chunks(self, sha256: str) -> Iterator[bytes]:
+        """Those of a damaged copy end early, so check their hash."""
         with (
             self._at(sample_key(sha256)) as path,
             self._files.open(path, "rb") as source,
-            file.open("wb") as target,
             suppress(zstandard.ZstdError),
         ):
-            shutil.copyfileobj(zstandard.ZstdDecompressor().stream_reader(source), target, _CHUNK)
+            yield from zstandard.ZstdDecompressor().read_to_iter(source, write_size=_CHUNK)
+
+    def fetch_sample(self, sha256: str, file: Path) -> None:
+        with self._at(sample_key(sha256)), file.open("wb") as target:
+            target.writelines(self.sample_chunks(sha256))
         if file_hash(file) != sha256:
             self.remove(sample_key(sha256))
             raise FileNotFoundError(f"The stored copy of {sha256} was damaged")
@@ -129,3 +132,17 @@ def sample_key(sha256: str) -> str:
 def file_hash(file: Path) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def digests(chunks: Iterable[bytes]) -> dict[str, str]:
+    """The hashes by which other services know a sample."""
+    found = {name: hashlib.new(name, usedforsecurity=False) for name in ("sha256", "sha1", "md5")}
+    for chunk in chunks:
+        for digest in found.values():
+            digest.update(chunk)
+    return {name: digest.hexdigest() for name, digest in found.items()}
+
+
+def file_digests(file: Path) -> dict[str, str]:
+    with file.open("rb") as opened:
+        return digests(iter(lambda: opened.read(_CHUNK), b""))

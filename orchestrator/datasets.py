@@ -7,7 +7,7 @@ from detectors.estimator import Detector
 from detectors.models import Model
 from detectors.table import Table
 from orchestrator.errors import BadInput
-from orchestrator.lab import Lab
+from orchestrator.lab import Lab, NotFound
 from workers.datasets.reading import Version
 from workers.scoring.panel import fetch_model
 
@@ -16,7 +16,7 @@ def find_version(lab: Lab, name: str) -> Version:
     with lab.session() as session:
         dataset = versions.find_dataset(session, name)
     if dataset is None:
-        raise BadInput(f"There is no dataset {name!r}. `trapline dataset list` names those that were built.")
+        raise NotFound(f"There is no dataset {name!r}. `trapline dataset list` names those that were built.")
     return Version(lab.store, dataset)
 
 
@@ -47,5 +47,5 @@ def find_model(lab: Lab, name: str) -> tuple[models.Model, Model]:
     with lab.session() as session:
         row = versions.find_model(session, name)
     if row is None:
-        raise BadInput(f"There is no model {name!r}. `trapline model list` names the lab's.")
+        raise NotFound(f"There is no model {name!r}. `trapline model list` names the lab's.")
     return row, fetch_model(lab.store, row.key)

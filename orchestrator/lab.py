@@ -24,6 +24,10 @@ class DatabaseDown(LabFailed):
     pass
 
 
+class NotFound(BadInput):
+    """What was named is not in the lab."""
+
+
 class Lab:
     """Each part is imported and opened on first use, so that a short command pays only for what it needs."""
 

@@ -9,7 +9,7 @@ from db.batches import in_batch
 from db.models import Run
 from orchestrator.errors import BadInput
 from orchestrator.figures import printable
-from orchestrator.lab import Lab
+from orchestrator.lab import Lab, NotFound
 from workers.analysis.report import Report, Sample
 
 RESULT_COLUMNS = (
@@ -20,9 +20,9 @@ RESULT_COLUMNS = (
 
 def find_batch(lab: Lab, name: str) -> models.Batch:
     with lab.session() as session:
-        batch = queries.find_batch(session, name.encode(errors="replace").decode())
+        batch = queries.find_batch(session, models.storable(name))
     if batch is None:
-        raise BadInput(f"There is no batch {name!r}. `trapline status` lists them.")
+        raise NotFound(f"There is no batch {name!r}. `trapline status` lists them.")
     return batch
 
 
@@ -30,12 +30,28 @@ def find_run(lab: Lab, name: str) -> Run:
     with lab.session() as session:
         runs = queries.find_runs(session, name) if name.isascii() else []
     if not runs:
-        raise BadInput(
+        raise NotFound(
             f"{name!r} is neither a run's number nor the start (8 digits or more) of a sample's SHA-256."
         )
     if len(runs) > 1:
         raise BadInput(f"More than one sample's SHA-256 starts with {name}. Give more of it.")
     return runs[0]
+
+
+def run_numbered(lab: Lab, number: int) -> Run:
+    with lab.session() as session:
+        run = session.get(Run, number)
+    if run is None:
+        raise NotFound(f"There is no run {number}.")
+    return run
+
+
+def batch_numbered(lab: Lab, number: int) -> models.Batch:
+    with lab.session() as session:
+        batch = session.get(models.Batch, number)
+    if batch is None:
+        raise NotFound(f"There is no batch {number}.")
+    return batch
 
 
 def _rows(
@@ -57,7 +73,7 @@ def _rows(
 def of_run(lab: Lab, run: Run) -> Report:
     ((_, _, report),) = _rows(lab, Run.id == run.id, None)
     if report is None:
-        raise BadInput(f"Run {run.id} is {run.state}, and has no report yet.")
+        raise NotFound(f"Run {run.id} is {run.state}, and has no report yet.")
     return report
 
 

@@ -10,7 +10,23 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from orchestrator.errors import BadInput
 from orchestrator.intake.candidate import Limits
-from workers.settings import LabSettings, Mode, default_home
+from workers.settings import LabSettings, Mode, Strict, default_home
+
+
+class WebSettings(Strict):
+    host: str = Field(default="127.0.0.1", description="The address that `serve` listens on")
+    port: int = Field(default=8090, ge=0, le=65535, description="Its port. 0 picks a free one")
+    certificate: Path | None = Field(default=None, description="A PEM file with chain and key, for HTTPS")
+    upload_mb: int = Field(default=2048, gt=0, description="Largest upload, all files together, in MiB")
+    session_hours: float = Field(default=12, gt=0, le=8760, description="How long a login lasts")
+
+
+class WebhookSettings(Strict):
+    hosts: list[str] = Field(default=[], description="The only hosts that may be called. Default: any")
+    seconds: float = Field(default=10, gt=0, description="Deadline for one call")
+    waits: list[float] = Field(
+        default=[30, 120, 600, 3600, 14400], description="Seconds before each further attempt"
+    )
 
 
 class Settings(BaseSettings, LabSettings):
@@ -26,6 +42,8 @@ class Settings(BaseSettings, LabSettings):
         default="default", description="The hook set of runs that set none"
     )
     intake: Limits = Limits()
+    web: WebSettings = WebSettings()
+    webhook: WebhookSettings = WebhookSettings()
 
     @classmethod
     def settings_customise_sources(

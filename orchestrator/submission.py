@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from pydantic import ValidationError
 
 from db import batches, queries
 from db.batches import Request
-from db.models import Batch
-from db.store import file_hash
+from db.models import Batch, storable
+from db.store import file_digests
 from detectors.spellings import Misspelt, read_dates, read_numbers
+from orchestrator import webhooks
 from orchestrator.errors import BadInput
 from orchestrator.intake.candidate import Candidate, Rejected
 from orchestrator.intake.collect import collect
@@ -43,6 +45,12 @@ class Submission:
     priority: int = 0
     again: bool = False
     dry_run: bool = False
+    webhook: str | None = None
+    uploads: Mapping[Path, str] = field(default_factory=dict)
+    """Files in a scratch folder, each with the name that its sender gave it."""
+    who: str | None = None
+    from_here: bool = True
+    """Whether the submitter is on the lab's own machine."""
 
 
 @dataclass
@@ -67,27 +75,22 @@ def submit(
         _options(defaults, versions)
     except ValueError as error:
         raise BadInput(str(error)) from error
+    if submission.webhook:
+        webhooks.check(lab, submission.webhook, submission.from_here)
     if not submission.dry_run:
         lab.store.check()
-    found = collect(
-        submission.paths,
-        manifest=submission.manifest,
-        passwords=submission.passwords,
-        entry=submission.entry,
-        limits=lab.settings.intake,
-        scratch=lab.settings.home,
-        options=MANIFEST_OPTIONS,
-    )
+    found = _found(lab, submission)
     requests, batch = _requests(lab, submission, found, defaults, versions, receipt), None
     while chunk := list(islice(requests, _CHUNK)):
         with lab.session() as session:
             if batch is None or submission.dry_run:
-                batch = Batch(
-                    name=submission.name and _storable(submission.name), priority=submission.priority
-                )
+                name = submission.name and storable(submission.name)
+                batch = Batch(name=name, priority=submission.priority, who=submission.who)
                 session.add(batch)
                 session.flush()
             batches.enqueue(session, batch, chunk, versions, submission.again)
+            if submission.webhook:
+                webhooks.hold(session, batch.id, submission.webhook, submission.from_here)
             if submission.dry_run:
                 session.rollback()
         receipt.batch = None if submission.dry_run else batch.id
@@ -95,6 +98,23 @@ def submit(
         on_progress()
     if receipt.batch:
         lab.broker.wake(receipt.queued)
+    if receipt.batch and submission.webhook:
+        with lab.session() as session:
+            webhooks.arm(session, receipt.batch)
+
+
+def _found(lab: Lab, submission: Submission) -> Iterator[Candidate | Rejected]:
+    intake = partial(
+        collect, passwords=submission.passwords, entry=submission.entry, limits=lab.settings.intake
+    )
+    yield from intake(
+        submission.paths, manifest=submission.manifest, scratch=lab.settings.home, options=MANIFEST_OPTIONS
+    )
+    for path, name in submission.uploads.items():
+        for one in intake([path], scratch=path.parent):
+            if isinstance(one, Rejected):
+                one = replace(one, reason=one.reason.replace(str(path), name))
+            yield replace(one, name=name) if one.name == path.name else one
 
 
 def template_versions(lab: Lab) -> dict[str, set[str]]:
@@ -123,17 +143,21 @@ def _requests(
                 {"type": named} | defaults | candidate.options | {"entry": candidate.entry}, versions
             )
             size = candidate.path.stat().st_size
-            sha256 = file_hash(candidate.path) if submission.dry_run else lab.store.add_sample(candidate.path)
+            hashes = file_digests(candidate.path)
+            if not submission.dry_run:
+                lab.store.add_sample(candidate.path, hashes["sha256"])
         except (OSError, ValueError) as error:
             receipt.rejected.append(Rejected(candidate.name, str(error)))
             continue
         family = candidate.family or submission.family
         yield Request(
-            sha256=sha256,
+            sha256=hashes["sha256"],
+            sha1=hashes["sha1"],
+            md5=hashes["md5"],
             size=size,
-            name=_storable(candidate.name),
+            name=storable(candidate.name),
             label=candidate.label or submission.label,
-            family=family and _storable(family),
+            family=family and storable(family),
             first_seen=candidate.first_seen,
             template=options.template,
             options=options.model_dump_json(),
@@ -160,11 +184,6 @@ def _options(values: dict[str, Any], versions: dict[str, set[str]]) -> Options:
             f"template: neither this host nor any worker has {options.template!r}. Known: {known}"
         )
     return options
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL holds neither NUL nor a lone surrogate."""
-    return text.replace("\0", "?").encode(errors="replace").decode()
 
 
 def _acknowledge(requests: list[Request], receipt: Receipt) -> None:

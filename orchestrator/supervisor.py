@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator import settings as settings_file
+from orchestrator.courier import Courier
 from orchestrator.errors import LabFailed
 from workers.lifetimes import adopt_orphans, die_with_parent
 from workers.settings import LabSettings
@@ -37,7 +38,7 @@ def private_folder(folder: Path) -> Path:
     return folder
 
 
-def supervise(settings: LabSettings, first: socket.socket | None = None) -> int:
+def supervise(settings: settings_file.Settings, first: socket.socket | None = None) -> int:
     """With the home's lock held. Started for the command at `first`, or else to run until SIGTERM."""
     adopt_orphans()
     members = [first] if first else []
@@ -46,6 +47,7 @@ def supervise(settings: LabSettings, first: socket.socket | None = None) -> int:
         with _broker(settings, folder):
             worker = multiprocessing.get_context("fork").Process(target=_work, args=(settings,))
             worker.start()
+            courier = Courier(settings)  # after the fork, which must copy no thread
             _attend(folder, worker, members, on_demand=first is not None)
             stopped_by_us = worker.is_alive()
             worker.kill()
@@ -57,6 +59,7 @@ def supervise(settings: LabSettings, first: socket.socket | None = None) -> int:
                 os.wait()
         if stopped_by_us:
             _give_back(settings)
+        courier.stop()
         return 0 if stopped_by_us or not worker.exitcode else 1
     finally:
         shutil.rmtree(folder, ignore_errors=True)

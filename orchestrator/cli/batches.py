@@ -1,6 +1,5 @@
 """`trapline status`, `cancel`, `retry`, `reanalyze` and `prune`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,10 +7,10 @@ import click
 
 from orchestrator.cli.output import as_json_option, live_line, print_json, say
 from orchestrator.cli.reports import FILE, write
+from orchestrator.figures import printable
 
 if TYPE_CHECKING:
-    from sqlalchemy import ColumnElement
-
+    from db.models import Batch, Run
     from orchestrator.lab import Lab
 
 LISTED_BATCHES = 20
@@ -22,15 +21,29 @@ run_option = click.option("--run", metavar="RUN_OR_SHA256", help="One run, in pl
 def wait_for(lab: "Lab", name: str) -> None:
     """Follow a batch to its end, with local workers unless the lab is a farm."""
     from db import queries
-    from orchestrator import reports, text
-    from orchestrator.cli.templates import prepare_host
-    from orchestrator.waiting import LocalWorkers, follow
+    from orchestrator import reports
 
     batch = reports.find_batch(lab, name)
     with lab.session() as session:
         templates = queries.templates_awaited(session, batch.id)
-    if not templates:
-        return
+    if templates:
+        _follow(lab, batch, templates)
+    call_webhook(lab, batch.id)
+
+
+def call_webhook(lab: "Lab", batch: int) -> None:
+    """If the batch has ended. No worker or server may be running that would do it."""
+    from orchestrator import webhooks
+
+    for outcome in webhooks.deliver(lab, batch):
+        say(printable(f"Webhook: {outcome}."))
+
+
+def _follow(lab: "Lab", batch: "Batch", templates: set[str]) -> None:
+    from orchestrator import text
+    from orchestrator.cli.templates import prepare_host
+    from orchestrator.waiting import LocalWorkers, follow
+
     if not lab.settings.broker_url:
         prepare_host(lab, templates)
     with LocalWorkers(lab.settings) as workers, live_line() as show:
@@ -82,17 +95,12 @@ def status(batch: str | None, wait: bool, file: Path | None, page: Path | None, 
         )
 
 
-def _chosen(lab: "Lab", batch: str | None, run: str | None) -> tuple[int | None, "ColumnElement[bool]"]:
-    from db.batches import in_batch
-    from db.models import Run
+def _chosen(lab: "Lab", batch: str | None, run: str | None) -> "Batch | Run":
     from orchestrator import reports
 
     if bool(batch) == bool(run):
         raise click.UsageError("Give either a BATCH or --run.")
-    if run:
-        return None, Run.id == reports.find_run(lab, run).id
-    number = reports.find_batch(lab, batch or "").id
-    return number, in_batch(number)
+    return reports.find_run(lab, run) if run else reports.find_batch(lab, batch or "")
 
 
 @click.command()
@@ -101,14 +109,15 @@ def _chosen(lab: "Lab", batch: str | None, run: str | None) -> tuple[int | None,
 @as_json_option
 def cancel(batch: str | None, run: str | None, as_json: bool) -> None:
     """Stop the unfinished runs of BATCH, except those that another batch waits for."""
-    from db import batches
+    from orchestrator import actions
     from orchestrator.lab import Lab
 
     lab = Lab()
-    number, which = _chosen(lab, batch, run)
-    with lab.session() as session:
-        count = batches.cancel_batch(session, number) if number else batches.cancel(session, which)
+    chosen = _chosen(lab, batch, run)
+    count = actions.cancel(lab, chosen)
     print_json({"cancelled": count}) if as_json else click.echo(f"Runs cancelled: {count}.")
+    for number in actions.batches_of(lab, chosen):
+        call_webhook(lab, number)
 
 
 @click.command()
@@ -117,15 +126,12 @@ def cancel(batch: str | None, run: str | None, as_json: bool) -> None:
 @as_json_option
 def retry(batch: str | None, run: str | None, as_json: bool) -> None:
     """Queue the failed and cancelled runs of BATCH again."""
-    from db import batches
+    from orchestrator import actions
     from orchestrator.lab import Lab
 
     lab = Lab()
-    number, which = _chosen(lab, batch, run)
-    with lab.session() as session:
-        queued = batches.retry_batch(session, number) if number else batches.retry(session, which)
-    lab.broker.wake(Counter(queued))
-    print_json({"queued": len(queued)}) if as_json else click.echo(f"Runs queued again: {len(queued)}.")
+    count = actions.retry(lab, _chosen(lab, batch, run))
+    print_json({"queued": count}) if as_json else click.echo(f"Runs queued again: {count}.")
 
 
 @click.command()
@@ -135,17 +141,11 @@ def retry(batch: str | None, run: str | None, as_json: bool) -> None:
 @as_json_option
 def reanalyze(batch: str | None, run: str | None, everything: bool, as_json: bool) -> None:
     """Make the reports of BATCH again from their evidence, with today's labeller. No guest is started."""
-    from sqlalchemy import true
-
-    from orchestrator import reports
+    from orchestrator import actions
     from orchestrator.lab import Lab
 
-    lab, counts = Lab(), {"reanalyzed": 0, "changed": 0, "without_evidence": 0}
-    for old, new in reports.reanalyse(lab, true() if everything else _chosen(lab, batch, run)[1]):
-        counts["reanalyzed" if new else "without_evidence"] += 1
-        if new and new.verdict != old.verdict:
-            counts["changed"] += 1
-            say(f"Run {old.id}: {old.verdict} -> {new.verdict}")
+    lab = Lab()
+    counts = vars(actions.reanalyse(lab, None if everything else _chosen(lab, batch, run), say))
     summary = (
         "Runs reanalysed: {reanalyzed}. Verdicts changed: {changed}. Without evidence: {without_evidence}."
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrator.cli.batches import wait_for
+from orchestrator.cli.batches import call_webhook, wait_for
 from orchestrator.cli.output import as_json_option, live_line, print_json, say
 from orchestrator.errors import BadInput, LabFailed
 from orchestrator.figures import printable
@@ -126,6 +126,7 @@ def analyze(as_json: bool, **given: Any) -> None:
 @click.option(
     "--priority", type=click.IntRange(-MOST_PRIORITY, MOST_PRIORITY), default=0, help="Higher goes first."
 )
+@click.option("--webhook", metavar="URL", help="Post a summary here when the batch ends.")
 @click.option("--dry-run", is_flag=True, help="Say what would be taken, and keep nothing.")
 @click.option("--wait", is_flag=True, help="Work the batch off here, or follow the farm as it does.")
 @click.option(
@@ -151,3 +152,5 @@ def submit(as_json: bool, wait: bool, baseline: int | None, **given: Any) -> Non
         raise BadInput("No sample was accepted.")
     if wait and receipt.batch:
         wait_for(lab, str(receipt.batch))
+    elif submission.webhook and receipt.batch:  # with every run reused, it has ended already
+        call_webhook(lab, receipt.batch)
