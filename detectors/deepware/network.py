@@ -17,8 +17,8 @@ try:
     import tensorflow as tf
 except ImportError as error:
     raise DataError(
-        "Training deepware needs TensorFlow, which can't be imported. Install it with "
-        "`pip install 'trapline[train]'`. Scoring with a trained model works without it."
+        "Training deepware needs TensorFlow, which can't be imported. Run `scripts/setup`, or "
+        "`pip install tensorflow-cpu`. Scoring with a trained model works without it."
     ) from error
 
 log = logging.getLogger(__name__)

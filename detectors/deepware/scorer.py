@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from detectors.deepware.alarm import Alarm, Level
 from detectors.deepware.images import IMAGES, Image
+from detectors.deepware.runtime import Runtime
 from detectors.deepware.windows import Roller, Rolling, chunks, cut
 from detectors.errors import DataError
 from detectors.learners.trees import Trees
@@ -23,8 +23,6 @@ DEEPEST = 5
 
 @dataclass(eq=False)
 class Scorer:
-    """A trained model. It holds one interpreter, so each thread needs a scorer of its own."""
-
     recipe: str
     events: tuple[str, ...]
     rolling: Rolling
@@ -35,10 +33,7 @@ class Scorer:
     alarm: Alarm
 
     def __post_init__(self) -> None:
-        self._interpreter = Interpreter(model_content=self.network, num_threads=1)
-        self._interpreter.allocate_tensors()
-        self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
-        self._output = self._interpreter.tensor(self._interpreter.get_output_details()[0]["index"])
+        self._log_odds = Runtime(self.network)
         self._walk = _Walk(self.trees) if self.trees else None
         # Parts that don't fit together fail here, and not in the middle of a run.
         self.score(np.zeros((self.rolling.length, len(self.events))))
@@ -79,11 +74,6 @@ class Scorer:
         if self._walk:
             log_odds = NETWORK_SHARE * log_odds + (1 - NETWORK_SHARE) * self._walk(image.ravel())
         return 0.5 + 0.5 * math.tanh(log_odds / 2)
-
-    def _log_odds(self, image: np.ndarray) -> float:
-        self._input()[0] = image
-        self._interpreter.invoke()
-        return float(self._output().item())
 
     def get_state(self) -> dict[str, Any]:
         return asdict(self) | {"network": np.frombuffer(self.network, np.uint8)}

@@ -53,7 +53,7 @@ def one_trace():
 @pytest.fixture(scope="session")
 def tensorflow():
     if not find_spec("tensorflow"):
-        pytest.skip("training needs trapline[train]")
+        pytest.skip("training needs TensorFlow")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from detectors.models import Model, load_model, save_model
 
 def python(code, *arguments):
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
@@ -23,7 +24,7 @@ def test_a_saved_model_scores_as_before(fitted, traces, tmp_path):
     assert (loaded.explain(table), loaded.describe()) == (fitted.explain(table), fitted.describe())
 
 
-def test_scoring_imports_no_heavy_library(tuned, tmp_path):
+def test_scoring_imports_no_heavy_library_and_prints_nothing_into_a_log(tuned, tmp_path):
     save_model(Model(tuned, {}), tmp_path / "model")
     code = """
 import pathlib, sys, numpy
@@ -34,7 +35,7 @@ assert not {"tensorflow", "keras", "sklearn", "scipy", "pandas", "lightgbm"} & s
     assert float(python(code, tmp_path / "model")) == tuned.scorer_.score(np.ones((10, 4)))
 
 
-def test_training_without_tensorflow_names_the_extra():
+def test_training_without_tensorflow_says_how_to_get_it():
     code = """
 import sys
 sys.modules["tensorflow"] = None
@@ -45,7 +46,7 @@ try:
 except DataError as error:
     print(error)
 """
-    assert "trapline[train]" in python(code)
+    assert "scripts/setup" in python(code)
 
 
 def test_a_stream_agrees_with_scoring_the_trace_afterwards(fitted, counts, one_trace):
@@ -87,3 +88,10 @@ def test_a_damaged_network_is_found_on_loading(tuned, tmp_path):
     save_model(Model(damaged, {}), tmp_path / "model")
     with pytest.raises(DataError, match="not a trapline model"):
         Scorer.load(tmp_path / "model")
+
+
+def test_threads_that_share_a_model_get_their_own_scores(paper, counts):
+    windows = [counts(2000, ransomware).reshape(-1, 10, 4) for ransomware in (False, True)] * 2
+    alone = list(map(paper.scorer_.score_many, windows))
+    with ThreadPoolExecutor(len(windows)) as pool:
+        assert np.array_equal(list(pool.map(paper.scorer_.score_many, windows)), alone)
