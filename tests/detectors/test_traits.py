@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 import random
@@ -23,6 +24,14 @@ HOME = "C:\\Users\\ann\\"
 
 def present(facts=None, behaviour=None, known=()):
     return {trait.name for trait in traits(facts, behaviour, known) if trait.present}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """pefile runs a full garbage collection for each file, over all that earlier tests have imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="module")
