@@ -43,7 +43,8 @@ def watched_qemu(processes: list[psutil.Process]) -> psutil.Process | None:
     """The QEMU that has a run. A slot starts a second box just as it puts its first to work."""
     with suppress(psutil.Error):
         for owner in processes:
-            boxes = [child for child in owner.children() if child in processes and child.name() == "bwrap"]
+            confined = [child for child in owner.children() if child in processes and child.name() == "bwrap"]
+            boxes = [child for child in confined if "/keeper.py" in child.cmdline()]
             if len(boxes) == 2:
                 inside = min(boxes, key=psutil.Process.create_time).children(recursive=True)
                 return next((process for process in inside if process.name().startswith("qemu")), None)

@@ -3,6 +3,7 @@
 A sample may encrypt the agent's files, so everything is imported before the guest is saved.
 """
 
+import gc
 import json
 import ntpath
 import os
@@ -19,10 +20,23 @@ import watchdog.version
 from guest_agent import protocol, threads, win32
 from guest_agent.commands import CannotOpen, command_for
 from guest_agent.processes import Tree
-from guest_agent.protocol import Finish, Launch, Launched, Message, NotLaunched, Ping, Pong, Ready, Rehearse
+from guest_agent.protocol import (
+    Finish,
+    Finished,
+    Launch,
+    Launched,
+    Message,
+    NotLaunched,
+    Ping,
+    Pong,
+    Ready,
+    Rehearse,
+    Sweep,
+)
 from guest_agent.sweep import digest, own_folder
 from guest_agent.tracer import Tracer
 from guest_agent.traps import Poller, take_stock
+from guest_agent.trust import trust
 from guest_agent.user import User
 from guest_agent.watcher import Watcher
 
@@ -31,8 +45,14 @@ _NO_ERROR_BOXES = 0x0001 | 0x0002 | 0x8000  # inherited, so a sample that can't 
 
 class Agent:
     def __init__(
-        self, decoys: list[str], trap_folders: list[str], profile: str, reliable_timestamps: bool
+        self,
+        decoys: list[str],
+        trap_folders: list[str],
+        profile: str,
+        reliable_timestamps: bool,
+        authority: str,
     ) -> None:
+        trust(bytes.fromhex(authority))
         self._lock = threading.Lock()
         self._connection: socket.socket | None = None
         self._own_folder, self._reliable_timestamps = own_folder(profile), reliable_timestamps
@@ -48,7 +68,9 @@ class Agent:
         self._digest = digest(self._sweeper.traps.values())
         for bits in (32, 64):
             self._rehearse(traced=True, bits=bits)
-        self._user = User(self._own_folder, self.send)
+        folders = sorted(ntpath.dirname(traps[0].path) for traps in self._sweeper.by_folder.values())
+        self._user = User(self._own_folder, folders, self.send)
+        gc.freeze()  # a collection over thousands of traps would hold up the watcher
 
     def send(self, message: Message) -> None:
         frame = protocol.encode(message)
@@ -71,7 +93,7 @@ class Agent:
                     continue
                 if isinstance(order, Launch):
                     listener.close()  # or the sample could pose as the host
-                work = threads.start("work", partial(self._obey, order, work), self.send)
+                work = threads.start("work", partial(self._obey, order, work), self.send, fatal=True)
         self._connection = None
 
     def _obey(self, order: Message, previous: threading.Thread | None) -> None:
@@ -85,6 +107,8 @@ class Agent:
                 self._launch(order)
             case Finish():
                 self._finish()
+            case Sweep():
+                self._sweep(order.changed)
 
     def _rehearse(self, traced: bool, bits: int = 64) -> None:
         def discard(_: Message) -> None:
@@ -114,7 +138,7 @@ class Agent:
             self._tracer.attach(pid)
         self._poller = Poller(self._sweeper, self._watcher.touched, self._tracer is not None, self.send)
         self._polling = threads.start("trap poller", self._poller.run, self.send)
-        self._user.begin(launch.seed)
+        self._user.begin(launch)
         self._watcher.arm(quiet=self._tracer is None)
         self.send(Launched(pid, command))
         self._tree.resume()
@@ -127,10 +151,14 @@ class Agent:
         self._tree.end()
         if self._tracer:
             self._tracer.report()
+        self.send(Finished())
+
+    def _sweep(self, changed: list[str] | None) -> None:
         self._polling.join()
         self._watcher.catch_up()
-        trusted = self._reliable_timestamps and not self._watcher.lost
-        for message in self._sweeper.sweep(set(self._watcher.touched) if trusted else None):
+        suspects = {*self._watcher.touched, *map(str.lower, changed or ())}
+        trusted = changed is not None or (self._reliable_timestamps and not self._watcher.lost)
+        for message in self._sweeper.sweep(suspects if trusted else None, only_there=changed is not None):
             self.send(message)
 
 

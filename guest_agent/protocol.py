@@ -5,6 +5,7 @@ The guest has only the standard library, so the limits below are in a form that 
 """
 
 import json
+import string
 import struct
 import time
 from collections.abc import Callable
@@ -18,6 +19,15 @@ BLOCK = 4096
 MAX_JSON = 1 << 20
 MAX_CONTENT = 16 << 20
 _HEADER = struct.Struct("<II")
+KEYS = {
+    **{letter.lower(): ord(letter) for letter in string.ascii_uppercase + string.digits},
+    **{f"f{number}": 0x6F + number for number in range(1, 13)},
+    **dict(zip("space pageup pagedown end home left up right down".split(), range(0x20, 0x29), strict=True)),
+    **{"backspace": 8, "tab": 9, "enter": 13, "shift": 16, "ctrl": 17, "alt": 18, "esc": 27, "delete": 0x2E},
+}
+"""The keys that an action script can press, with Windows' codes for them."""
+DOWNLOAD, SCRIPT_STOPPED = "download", "script stopped"
+"""Actions of the simulated user that analysis looks for."""
 
 
 class ProtocolError(Exception):
@@ -68,11 +78,20 @@ class Launch(Message):
     """None for a quiet run."""
     environment: dict[str, str] = field(default_factory=dict)
     seed: int = 0
+    user: dict[str, Any] | None = None
+    """The simulated user's profile. None leaves the desktop to a person."""
+    steps: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
 class Finish(Message):
-    """End the sample's processes, and sweep the traps."""
+    """End the sample's processes, and answer `Finished`."""
+
+
+@dataclass
+class Sweep(Message):
+    changed: list[str] | None
+    """Every file and folder that may have changed, where the guest can tell. Other folders are not listed."""
 
 
 # From the agent.
@@ -163,6 +182,11 @@ class Gone(Message):
 
 
 @dataclass
+class Finished(Message):
+    """The sample's processes have been ended."""
+
+
+@dataclass
 class Swept(Message):
     """Every trap has been looked at. The agent's last word."""
 
@@ -199,6 +223,14 @@ class Acted(Message):
 
 
 @dataclass
+class Covered(Message):
+    """Something filled the screen. `held`: it still did after the user tried to get away."""
+
+    by: str
+    held: bool
+
+
+@dataclass
 class Output(Message):
     """The sample's standard output and error. Kept for people; analysis never reads it."""
 
@@ -210,13 +242,26 @@ class Fault(Message):
     """Part of the observation was lost."""
 
     text: str
+    fatal: bool = False
+    """Whether the agent could not carry out an order."""
+
+
+# Seen by the host, which accepts none of these from the guest.
 
 
 @dataclass
 class Screenshot(Message):
-    """A PNG of the screen. The host takes it from QEMU, and accepts none from the guest."""
+    """A PNG of the screen."""
 
     content: bytes = b""
+
+
+@dataclass
+class Contacted(Message):
+    """The guest reached for something on the network, for the first time."""
+
+    what: Literal["name", "address", "url"]
+    text: str
 
 
 KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in Message.__subclasses__()}

@@ -4,7 +4,7 @@ import hashlib
 import ntpath
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -55,6 +55,10 @@ def own_folder(profile: str) -> str:
     return ntpath.join(profile, "Documents", OWN_FOLDER)
 
 
+def _folder_of(key: str) -> str:
+    return key.rpartition("\\")[0]
+
+
 def _block_sums(content: bytes) -> list[int]:
     view = memoryview(content)
     return [zlib.crc32(view[start : start + BLOCK]) for start in range(0, len(view), BLOCK)]
@@ -63,7 +67,12 @@ def _block_sums(content: bytes) -> list[int]:
 class Sweeper:
     def __init__(self, files: Files, traps: Iterable[Trap], folders: list[str], profile: str) -> None:
         self.files, self.folders, self.profile = files, folders, profile
-        self.traps = {trap.path.lower(): trap for trap in traps}
+        self.traps: dict[str, Trap] = {}
+        self.by_folder: dict[str, list[Trap]] = {}
+        for trap in traps:
+            self.add(trap)
+        self._inner: dict[str, list[Entry]] = {}
+        """The folders in each folder, as they were before launch."""
         self.by_id: dict[int | None, Trap] = {}
         self.bystanders: set[str] = set()
         """Files other than decoys that were there before launch."""
@@ -71,10 +80,27 @@ class Sweeper:
         self._sent: dict[str, tuple[int, int]] = {}
         self._budget = WHOLE_FILES_BUDGET
 
-    def walk(self, folders: list[str], but: Iterable[str] = ()) -> Iterator[Entry]:
+    def add(self, trap: Trap) -> None:
+        self.traps[key := trap.path.lower()] = trap
+        self.by_folder.setdefault(_folder_of(key), []).append(trap)
+
+    def stock(self) -> Iterator[Entry]:
+        """Every file as it is before launch."""
+
+        def remembering(folder: str) -> list[Entry]:
+            entries = self.scan(folder)
+            self._inner[folder.lower()] = [entry for entry in entries if entry.is_folder]
+            return entries
+
+        yield from self._walk(self.folders, remembering)
+        yield from self._walk([self.profile], remembering, but=self.folders)
+
+    def _walk(
+        self, folders: list[str], scan: Callable[[str], list[Entry]], but: Iterable[str] = ()
+    ) -> Iterator[Entry]:
         pending, seen, left_out = list(folders), 0, {self._own, *map(str.lower, but)}
         while pending and seen < MAX_ENTRIES:
-            for entry in self.scan(pending.pop()):
+            for entry in scan(pending.pop()):
                 seen += 1
                 if not entry.is_folder:
                     yield entry
@@ -119,13 +145,28 @@ class Sweeper:
         intact = time.perf_counter() - original.intact_at if original and original.intact_at else None
         return Found(entry.path, entry.size, was.path if was else None, intact, offsets, content)
 
-    def sweep(self, suspects: set[str] | None) -> Iterator[Message]:
-        """Report every change. Decoys that look untouched are read if in `suspects`, or if that is None."""
-        entries = {entry.path.lower(): entry for entry in self.walk(self.folders)}
-        if self.traps.keys() - entries.keys() and self.bystanders:
+    def sweep(self, suspects: set[str] | None, only_there: bool = False) -> Iterator[Message]:
+        """Report every change. Decoys that look untouched are read if in `suspects`, or if that is None.
+
+        `only_there`: nothing but the suspects has changed, so no folder is listed that neither is nor holds one.
+        """
+        stirred, passed = {*(suspects or ()), *map(_folder_of, suspects or ())}, set()
+
+        def scan(folder: str) -> list[Entry]:
+            if only_there and (key := folder.lower()) not in stirred and key in self._inner:
+                passed.add(key)
+                return self._inner[key]
+            return self.scan(folder)
+
+        entries = {entry.path.lower(): entry for entry in self._walk(self.folders, scan)}
+        listed = (traps for folder, traps in self.by_folder.items() if folder not in passed)
+        missing = {trap.path.lower() for traps in listed for trap in traps} - entries.keys()
+        if missing and self.bystanders:
             # A missing decoy may have gone elsewhere in the profile, such as the temporary folder.
-            entries |= {entry.path.lower(): entry for entry in self.walk([self.profile], but=self.folders)}
-        gone = sorted((self.traps.keys() | self._sent.keys()) - entries.keys())
+            entries |= {
+                entry.path.lower(): entry for entry in self._walk([self.profile], scan, but=self.folders)
+            }
+        gone = sorted((missing | self._sent.keys()) - entries.keys())
         for start in range(0, len(gone), _PATHS_PER_MESSAGE):
             yield Gone(gone[start : start + _PATHS_PER_MESSAGE])
 

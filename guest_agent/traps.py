@@ -18,10 +18,11 @@ SETTLED = 0.5  # seconds without a notice before a traced run reads a changed fi
 def take_stock(decoys: list[str], folders: list[str], profile: str) -> Sweeper:
     sweeper = Sweeper(LocalFiles(), [], folders, profile)
     wanted = {path.lower() for path in decoys}
-    for key, entry in {entry.path.lower(): entry for entry in sweeper.walk([profile, *folders])}.items():
-        if key in wanted:
+    for entry in sweeper.stock():
+        if (key := entry.path.lower()) in wanted:
             content, file_id = sweeper.files.read(entry.path, entry.size)
-            sweeper.traps[key] = sweeper.by_id[file_id] = Trap.of(entry.path, entry.modified, content)
+            sweeper.by_id[file_id] = trap = Trap.of(entry.path, entry.modified, content)
+            sweeper.add(trap)
         else:
             sweeper.bystanders.add(key)
     return sweeper
@@ -39,15 +40,12 @@ class Poller:
         self.stop = threading.Event()
 
     def run(self) -> None:
-        folders: dict[str, list[str]] = {}
-        for key, trap in self._sweeper.traps.items():
-            folders.setdefault(ntpath.dirname(trap.path), []).append(key)
         rest = 0.5
-        for folder, keys in cycle(folders.items()):
+        for traps in cycle(self._sweeper.by_folder.values()):
             if self.stop.wait(rest):
                 return
             began = time.perf_counter()
-            self._poll(folder, keys)
+            self._poll(ntpath.dirname(traps[0].path), [trap.path.lower() for trap in traps])
             spent = time.perf_counter() - began
             if self._reads:
                 rest = min(spent / TRACED_DUTY, SETTLED)
@@ -59,7 +57,7 @@ class Poller:
         entries = {entry.path.lower(): entry for entry in self._sweeper.scan(folder)}
         changed = []
         for key in keys:
-            if key in self._touched or key in self._polled:
+            if key in self._touched or key in self._polled or self.stop.is_set():
                 continue
             if key not in entries or not self._sweeper.looks_untouched(entries[key]):
                 changed.append(key)

@@ -2,7 +2,7 @@
 
 import ctypes
 from ctypes import c_int, c_size_t, c_void_p
-from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, UINT
+from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, POINT, UINT
 from typing import Any
 
 _windows: Any = ctypes  # these names exist only on Windows
@@ -56,13 +56,46 @@ NtQueryInformationProcess = _bind(
 )
 NtResumeProcess = _bind("ntdll", "NtResumeProcess", c_int, HANDLE)
 
+CertAddEncodedCertificateToStore = _bind(
+    "crypt32", "CertAddEncodedCertificateToStore", BOOL, HANDLE, DWORD, POINTER, DWORD, DWORD, POINTER
+)
+CertCloseStore = _bind("crypt32", "CertCloseStore", BOOL, HANDLE, DWORD)
+CertOpenStore = _bind("crypt32", "CertOpenStore", HANDLE, c_size_t, DWORD, HANDLE, DWORD, LPCWSTR)
+
+BringWindowToTop = _bind("user32", "BringWindowToTop", BOOL, HANDLE)
+CloseDesktop = _bind("user32", "CloseDesktop", BOOL, HANDLE)
+CreateWindowExW = _bind(
+    "user32", "CreateWindowExW", HANDLE, DWORD, LPCWSTR, LPCWSTR, DWORD, *[c_int] * 4, *[HANDLE] * 3, POINTER
+)
+DispatchMessageW = _bind("user32", "DispatchMessageW", c_size_t, POINTER)
 EnumChildWindows = _bind("user32", "EnumChildWindows", BOOL, HANDLE, WindowVisitor, c_size_t)
+EnumWindows = _bind("user32", "EnumWindows", BOOL, WindowVisitor, c_size_t)
+GetAncestor = _bind("user32", "GetAncestor", HANDLE, HANDLE, UINT)
 GetClassNameW = _bind("user32", "GetClassNameW", c_int, HANDLE, POINTER, c_int)
+GetCursorPos = _bind("user32", "GetCursorPos", BOOL, POINTER)
+GetDlgCtrlID = _bind("user32", "GetDlgCtrlID", c_int, HANDLE)
+GetForegroundWindow = _bind("user32", "GetForegroundWindow", HANDLE)
 GetSystemMetrics = _bind("user32", "GetSystemMetrics", c_int, c_int)
+GetUserObjectInformationW = _bind(
+    "user32", "GetUserObjectInformationW", BOOL, HANDLE, c_int, POINTER, DWORD, POINTER
+)
+GetWindowLongW = _bind("user32", "GetWindowLongW", c_int, HANDLE, c_int)
+GetWindowRect = _bind("user32", "GetWindowRect", BOOL, HANDLE, POINTER)
 InternalGetWindowText = _bind("user32", "InternalGetWindowText", c_int, HANDLE, POINTER, c_int)
 IsWindowEnabled = _bind("user32", "IsWindowEnabled", BOOL, HANDLE)
 IsWindowVisible = _bind("user32", "IsWindowVisible", BOOL, HANDLE)
-EnumWindows = _bind("user32", "EnumWindows", BOOL, WindowVisitor, c_size_t)
+MapVirtualKeyW = _bind("user32", "MapVirtualKeyW", UINT, UINT, UINT)
+MsgWaitForMultipleObjects = _bind(
+    "user32", "MsgWaitForMultipleObjects", DWORD, DWORD, POINTER, BOOL, DWORD, DWORD
+)
+OpenInputDesktop = _bind("user32", "OpenInputDesktop", HANDLE, DWORD, BOOL, DWORD)
+PeekMessageW = _bind("user32", "PeekMessageW", BOOL, POINTER, HANDLE, UINT, UINT, UINT)
 PostMessageW = _bind("user32", "PostMessageW", BOOL, HANDLE, UINT, c_size_t, c_size_t)
-SetCursorPos = _bind("user32", "SetCursorPos", BOOL, c_int, c_int)
+SendInput = _bind("user32", "SendInput", UINT, UINT, POINTER, c_int)
+SendMessageTimeoutW = _bind(
+    "user32", "SendMessageTimeoutW", c_size_t, HANDLE, UINT, c_size_t, c_size_t, UINT, UINT, POINTER
+)
 SetForegroundWindow = _bind("user32", "SetForegroundWindow", BOOL, HANDLE)
+SetWindowTextW = _bind("user32", "SetWindowTextW", BOOL, HANDLE, LPCWSTR)
+ShowWindow = _bind("user32", "ShowWindow", BOOL, HANDLE, c_int)
+WindowFromPoint = _bind("user32", "WindowFromPoint", HANDLE, POINT)

@@ -11,14 +11,16 @@ from orchestrator.errors import BadInput
 from orchestrator.submission import Submission
 from workers.sample_types import BASELINE
 
+TAKEN = ("timeout", "template", "date", "user", "network")
+
 
 @contextmanager
 def baselines(submission: Submission, count: int) -> Iterator[Submission]:
     others = (submission.paths, submission.manifest, submission.label, submission.family, submission.entry)
     options = {"mode": "quiet"} | submission.options
-    if any(others) or options["mode"] != "quiet" or options.keys() - {"mode", "timeout", "template", "date"}:
+    if any(others) or options["mode"] != "quiet" or options.keys() - {"mode", *TAKEN}:
         raise BadInput(
-            "--baseline makes a batch of its own. It takes --timeout, --template and --date, and no sample."
+            f"--baseline makes a batch of its own. It takes --{', --'.join(TAKEN)}, and no sample."
         )
     with TemporaryDirectory() as folder:
         scripts = [Path(folder, f"baseline-{number}.bat") for number in range(1, count + 1)]

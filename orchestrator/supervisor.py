@@ -19,7 +19,7 @@ from typing import IO
 from orchestrator import settings as settings_file
 from orchestrator.courier import Courier
 from orchestrator.errors import LabFailed
-from workers.lifetimes import adopt_orphans, die_with_parent
+from workers.lifetimes import adopt_orphans, die_with_parent, private_folder
 from workers.settings import LabSettings
 
 DOOR = "door"
@@ -28,14 +28,6 @@ READY = b"!"
 
 def lock_file(settings: LabSettings) -> IO[str]:
     return (settings.home / "workers.lock").open("w")
-
-
-def private_folder(folder: Path) -> Path:
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o077:
-        raise LabFailed(f"{folder} is open to another user. Remove it.")
-    return folder
 
 
 def supervise(settings: settings_file.Settings, first: socket.socket | None = None) -> int:

@@ -15,7 +15,7 @@ from db.queries import Progress, SlotStatus
 from orchestrator import supervisor
 from orchestrator.errors import LabFailed
 from orchestrator.lab import DatabaseDown, Lab
-from workers.lifetimes import try_lock
+from workers.lifetimes import private_folder, try_lock
 from workers.settings import LabSettings
 
 MOST_RESTARTS = 3
@@ -57,7 +57,7 @@ class LocalWorkers:
 
     def _knock(self) -> socket.socket | None:
         door = socket.socket(socket.AF_UNIX)
-        if door.connect_ex(str(supervisor.private_folder(self._settings.sockets) / supervisor.DOOR)):
+        if door.connect_ex(str(private_folder(self._settings.sockets) / supervisor.DOOR)):
             door.close()
             return None
         return door

@@ -18,8 +18,8 @@ SSH_PORT = 2222
 def domain_xml(machine: Machine, accelerator: Accelerator) -> str:
     # Under emulation, newer CPU models oops the guest's kernel when Wine starts.
     emulated = "<cpu mode='custom' check='none'><model fallback='allow'>Westmere</model></cpu>"
-    # libvirt has no element for user networking that is cut off from the host.
-    network = f"user,id=lan,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{SSH_PORT}-10.0.2.15:22"
+    # User networking reaches what QEMU does: the box's own namespace. libvirt has no element for `hostfwd`.
+    network = f"user,id=lan,ipv6=off,hostfwd=tcp:127.0.0.1:{SSH_PORT}-10.0.2.15:22"
     return f"""\
 <domain type='{"kvm" if accelerator == "kvm" else "qemu"}' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
   <name>guest</name>
@@ -42,6 +42,8 @@ init_on_alloc=0 tsc=reliable</cmdline>
       <target dev='vda' bus='virtio'/>
     </disk>
     <controller type='usb' model='none'/>
+    <input type='tablet' bus='virtio'/>
+    <graphics type='vnc'><listen type='none'/></graphics>
     <video><model type='vga' vram='4096'><resolution x='1024' y='768'/></model></video>
     <memballoon model='none'/>
   </devices>

@@ -17,6 +17,7 @@ from vm_templates.template import Template
 from workers import confined
 from workers.analysis.story import Story
 from workers.filing import Evidence, file_decoys
+from workers.lifetimes import private_folder
 from workers.sandbox import host
 from workers.sandbox.box import GuestFailed
 from workers.sandbox.parcel import Parcel
@@ -50,6 +51,7 @@ class Attempt:
             facts = aside.submit(_facts, parcel.program)
             decoys = file_decoys(self._store, template)
             cores = host.cores_for(slot.number, self._settings.slots, machine.vcpus)
+            screen = self._screen() if self.options.interactive else None
             for mode in self.options.modes:
                 with self._database.session() as session:
                     alone = self.handed_on is False or (
@@ -57,7 +59,7 @@ class Attempt:
                     )
                     busy = leases.busy_on(session, socket.gethostname())
                 plan = Plan(
-                    parcel, self.options, mode, self._settings.stop, decoys, alone, cores, busy, began
+                    parcel, self.options, mode, self._settings.stop, decoys, alone, cores, busy, began, screen
                 )
                 # The next recording is this run's other one, or most likely the first of a run like it.
                 next_is_traced = self.options.modes[self.options.modes.index(mode) - 1] == "traced"
@@ -73,6 +75,12 @@ class Attempt:
                     # With calls missed, it may have handed work on unseen, unless it never got going.
                     self.handed_on = story.handed_on(hook_set) or bool(story.faults and story.hooked)
             self.evidence.facts = facts.result()
+
+    def _screen(self) -> Path:
+        private_folder(self._settings.sockets)
+        path = self._settings.screen(self.run.id)
+        log.info("Screen offered", extra={"run": self.run.id, "socket": str(path)})
+        return path
 
     def longest(self) -> float:
         """More seconds than all of its steps may take together."""

@@ -3,6 +3,7 @@
 recording.json     the conditions: template, mode, CPU, event set, clock uncertainty, versions
 events.parquet     time, error, kind, data (JSON), content (bytes): all that the guest reported
 counters.parquet   time, enabled, running, and a column for each event
+capture.pcap       the guest's traffic, without the lab's SSH
 """
 
 import datetime
@@ -30,6 +31,7 @@ from guest_agent.protocol import (
 from workers.settings import Options, RecordingMode
 
 Ending = Literal["timeout", "settled", "exited", "not_launched", "guest_stopped", "lab_failed"]
+CAPTURE = "capture.pcap"
 _EVENTS = pa.schema(
     {
         "time": pa.float64(),
@@ -78,6 +80,9 @@ class Conditions(BaseModel):
     clock_uncertainty: float
     ending: Ending
     swept_by: Literal["agent", "sftp"] | None
+    seed: int | None = None
+    """With the options, this replays the simulated user."""
+    packets_dropped: int = 0
 
 
 @dataclass
@@ -85,6 +90,8 @@ class Recording:
     conditions: Conditions
     events: list[Event]
     counters: pa.Table
+    capture: bytes = b""
+    """Left in the store when a recording is loaded, as analysis does not read it."""
     FILES: ClassVar = ("recording.json", "events.parquet", "counters.parquet")
 
     def files(self) -> dict[str, bytes]:
@@ -96,7 +103,7 @@ class Recording:
             "recording.json": self.conditions.model_dump_json(indent=2).encode(),
             "events.parquet": _parquet(events),
             "counters.parquet": _parquet(self.counters),
-        }
+        } | ({CAPTURE: self.capture} if self.capture else {})
 
     @classmethod
     def load(cls, files: dict[str, bytes]) -> "Recording":

@@ -2,7 +2,9 @@
 
 import ctypes
 import fcntl
+import os
 import signal
+from pathlib import Path
 from typing import IO
 
 _SET_DEATH_SIGNAL, _SET_SUBREAPER = 1, 36
@@ -22,3 +24,11 @@ def die_with_parent() -> None:
 
 def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_SET_SUBREAPER, 1)
+
+
+def private_folder(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        raise PermissionError(f"{folder} is open to another user. Remove it.")
+    return folder

@@ -11,6 +11,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from workers import profiles
+
 RecordingMode = Literal["traced", "quiet"]
 Mode = Literal["both", "traced", "quiet"]
 PROVEN = ".default"
@@ -32,6 +34,7 @@ class SandboxSettings(Strict):
     accelerator: Literal["auto", "kvm", "tcg"] = Field(default="auto", description="KVM, or emulation (tcg)")
     overlay_mb: int = Field(default=4096, gt=0, description="Largest file that QEMU may write, in MiB")
     evidence_mb: int = Field(default=256, gt=0, description="Most that is kept from one guest, in MiB")
+    capture_mb: int = Field(default=16, gt=0, description="Largest pcap of one recording, in MiB")
     boot_seconds: float = Field(default=900, gt=0, description="Deadline for a template's first boot")
     step_seconds: float = Field(default=120, gt=0, description="Deadline for a restore, upload or launch")
     sweep_seconds: float = Field(default=600, gt=0, description="Deadline for the last sweep of the traps")
@@ -129,6 +132,9 @@ class LabSettings(Strict):
         """The home's own sockets can't lie in it, as their paths are limited to 107 bytes."""
         return Path("/tmp", f"trapline-{os.geteuid()}-{hashlib.sha256(bytes(self.home)).hexdigest()[:16]}")
 
+    def screen(self, run: int) -> Path:
+        return self.sockets / f"screen-{run}"
+
 
 class Options(Strict):
     """Everything that decides what a run does. A sample analysed with equal options is not run again."""
@@ -145,11 +151,32 @@ class Options(Strict):
     )
     date: datetime.datetime | None = None
     entry: str | None = None
+    network: Literal["simulated", "none"] = "simulated"
+    user: str = Field(default="office", max_length=profiles.LONGEST)
+    """A built-in profile's name, or a profile's TOML text."""
+    actions: str | None = Field(default=None, max_length=profiles.LONGEST)
+    """An action script's TOML text."""
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    interactive: bool = False
 
-    @field_validator("mode", "hooks", "type", "template", mode="before")
+    @field_validator("mode", "hooks", "type", "template", "network", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.lower().lstrip(".") if isinstance(value, str) else value
+
+    @field_validator("user")
+    @classmethod
+    def _is_a_profile(cls, user: str) -> str:
+        user = user.lower() if user.lower() in profiles.BUILT_IN else user
+        profiles.profile(user)
+        return user
+
+    @field_validator("actions")
+    @classmethod
+    def _is_a_script(cls, text: str | None) -> str | None:
+        if text is not None:
+            profiles.script(text)
+        return text
 
     @field_validator("file_name")
     @classmethod
@@ -167,7 +194,9 @@ class Options(Strict):
 
     @property
     def modes(self) -> tuple[RecordingMode, ...]:
-        return ("traced", "quiet") if self.mode == "both" else (self.mode,)
+        if self.mode != "both":
+            return (self.mode,)
+        return ("traced",) if self.interactive else ("traced", "quiet")  # a person goes through it once
 
     def key(self, *left_out: str) -> str:
         # Without defaults, so that a new option leaves the keys of stored runs as they are.

@@ -49,6 +49,15 @@ def _intake_options(command: Callable[..., None]) -> Callable[..., None]:
             "--file-name", metavar="NAME", help="The sample's name in the guest. Default: a neutral one."
         ),
         click.option("--date", metavar="YYYY-MM-DD", help="The guest's date, with a time (UTC) if you wish."),
+        click.option("--network", type=click.Choice(["simulated", "none"]), help="Default: simulated."),
+        click.option(
+            "--user", metavar="PROFILE", help="idle, office, heavy or a TOML file. Default: office."
+        ),
+        click.option("--actions", metavar="FILE", help="An action script that the user follows first."),
+        click.option("--seed", type=int, help="Replay the user of an earlier run."),
+        click.option(
+            "--interactive", is_flag=True, default=None, help="Use the guest's screen yourself, by VNC."
+        ),
         click.option(
             "--again", is_flag=True, help="Run samples that were analysed with these options before."
         ),
@@ -60,12 +69,16 @@ def _intake_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _submission(given: dict[str, Any], needs_samples: bool = True) -> "Submission":
+    from orchestrator.intake.toml_options import inlined
     from orchestrator.submission import MANIFEST_OPTIONS, Submission
 
     if needs_samples and not given["paths"] and not given["manifest"]:
         raise click.UsageError("Give a PATH or --manifest.")
     options = {name: value for name in MANIFEST_OPTIONS if (value := given.pop(name)) is not None}
-    return Submission(options=options, **given)
+    try:
+        return Submission(options=inlined(options, Path()), **given)
+    except ValueError as error:
+        raise BadInput(str(error)) from error
 
 
 def _take_in(lab: "Lab", submission: "Submission", receipt: "Receipt") -> None:
@@ -79,6 +92,12 @@ def _take_in(lab: "Lab", submission: "Submission", receipt: "Receipt") -> None:
         say(printable(problem))
     if len(problems) > MOST_LISTED:
         say(f"And {len(problems) - MOST_LISTED} more. `submit --dry-run --json` lists all.")
+    if submission.options.get("interactive") and receipt.batch:
+        from workers.sandbox.screen import how_to_open
+
+        for sample in receipt.accepted[:MOST_LISTED]:
+            path = lab.settings.screen(sample["run"])
+            say(f"Run {sample['run']} will offer its screen once its guest is up. {how_to_open(path)}")
 
 
 @click.command()

@@ -14,6 +14,7 @@ from detectors.spellings import BLANKS, Misspelt, read_dates
 from detectors.tables import LABEL_WORDS
 from orchestrator.intake.candidate import Rejected
 from orchestrator.intake.program import parts
+from orchestrator.intake.toml_options import inlined
 
 COLUMNS = ("path", "label", "family", "first_seen", "password", "entry")
 
@@ -90,6 +91,12 @@ def _row(cells: dict[str, str], day: date | Misspelt | None, manifest: Path, pla
         )
     if isinstance(day, Misspelt):
         return Rejected(name, f"{place}first_seen {day.cell[:60]!r} {day}")
+    try:
+        options = inlined(
+            {key: cell for key, cell in cells.items() if cell and key not in COLUMNS}, manifest.parent
+        )
+    except ValueError as error:
+        return Rejected(name, f"{place}{error}")
     path = manifest.parent / cells["path"]
     if not os.path.lexists(path):
         path = manifest.parent / cells["path"].replace("\\", "/")
@@ -101,5 +108,5 @@ def _row(cells: dict[str, str], day: date | Misspelt | None, manifest: Path, pla
         first_seen=day,
         password=cells["password"] or None,
         entry=cells["entry"] or None,
-        options={key: cell for key, cell in cells.items() if cell and key not in COLUMNS},
+        options=options,
     )

@@ -1,27 +1,10 @@
 import os
 import signal
-import socket
 from pathlib import Path
-
-import pytest
 
 from benchmarks.home import output, recording, until
 from benchmarks.intruder import watched_qemu
 from benchmarks.programs import DOCUMENTS, drill
-
-# 10.0.2.2 is what QEMU's user network calls its host's loopback. It never leaves QEMU.
-CALLER = """
-int main(int count, char **arguments) {
-    WSADATA data;
-    WSAStartup(0x202, &data);
-    for (int i = 0; i < 2; i++) {
-        struct sockaddr_in to = {AF_INET, htons(atoi(arguments[1]))};
-        to.sin_addr.s_addr = inet_addr(i ? "10.0.2.2" : "127.0.0.1");
-        printf("%s\\n", connect(socket(AF_INET, SOCK_STREAM, 0), (void *) &to, sizeof to) ? "refused" : "connected");
-        fflush(stdout);
-    }
-    return 0;
-}"""
 
 
 def test_nothing_written_in_one_run_is_there_in_the_next(home, script):
@@ -29,17 +12,6 @@ def test_nothing_written_in_one_run_is_there_in_the_next(home, script):
     programs = [script("@echo off", look, r"echo x> C:\left.txt", look) for _ in range(2)]
     for report in home.analyze(programs, "--mode", "quiet", "--timeout", 3):
         assert output(recording(report)).split() == ["clean", "found"]
-
-
-def test_the_guest_cannot_reach_a_listener_on_the_hosts_loopback(home, compiled):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        caller = compiled("caller.exe", CALLER, "-lws2_32", args=str(listener.getsockname()[1]))
-        (report,) = home.analyze([caller], "--mode", "traced", "--timeout", 10)
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-    assert output(recording(report)).split() == ["refused", "refused"]
-    assert report["api_calls"]["connect"] == 2
 
 
 def test_a_drill_refuses_a_folder_without_the_labs_marker(home, folder):

@@ -1,16 +1,27 @@
 """From a run's evidence to its report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import get_args
 
 from detectors.behaviour import Behaviour
 from detectors.traits.catalogue import traits
 from detectors.traits.facts import FileFacts
+from guest_agent.protocol import SCRIPT_STOPPED
 from vm_templates.planting import Planted
 from workers.analysis import damage, verdict
-from workers.analysis.report import CounterTrace, RecordingReport, Report, Sample, Timing, Trait, Verdict
+from workers.analysis.report import (
+    Contact,
+    CounterTrace,
+    RecordingReport,
+    Report,
+    Sample,
+    Timing,
+    Trait,
+    Verdict,
+)
 from workers.analysis.story import Story
-from workers.evidence import Recording
+from workers.evidence import Conditions, Recording
 
 LABELLER = 1
 """Goes up whenever the same evidence could give another verdict or onset."""
@@ -20,6 +31,7 @@ SHARP_ONSET = 0.5
 REFERENCE_NOTE = (
     "This ran under Wine in the reference guest. Real ransomware may behave otherwise on Windows."
 )
+INTERACTIVE_NOTE = "A person had the screen. What they did to the decoys is charged to the sample."
 INTENT_NOTE = "Wipers and honest encryption tools earn this verdict too: it tells what was done, not why."
 
 
@@ -52,6 +64,12 @@ def analyse(
             behaviour = seen
             report.api_calls = dict(sorted((seen.api_calls or {}).items(), key=lambda item: -item[1]))
             report.api_not_hooked = sorted(story.unhooked - story.hooked)
+        report.notes += _cautions(recording.conditions, story)
+    report.network = _merged(part.network for part in report.recordings)
+    # Either recording may be the one in which it called home.
+    for contact in (contact for contact in report.network if contact.by == "sample"):
+        field = "urls" if contact.kind == "url" else "hosts"
+        setattr(behaviour, field, list(dict.fromkeys([*(getattr(behaviour, field) or ()), contact.text])))
     report.api_calls = {name: count for name, count in report.api_calls.items() if count}
     report.traits = [Trait.model_validate(trait.model_dump()) for trait in traits(facts, behaviour)]
     if recordings:
@@ -88,8 +106,31 @@ def _one(
         partial=verdict.is_partial(story),
         clock_uncertainty=conditions.clock_uncertainty,
         processes=processes,
+        network=sorted(story.network(), key=lambda contact: contact.by != "sample")[:MOST_LISTED],
+        seed=conditions.seed,
         user_actions=story.actions[:MOST_LISTED],
     )
+
+
+def _cautions(conditions: Conditions, story: Story) -> list[str]:
+    found = [
+        f"In the {conditions.mode} recording the action script stopped: {action.detail}."
+        for action in story.actions
+        if action.action == SCRIPT_STOPPED
+    ][:1]
+    if conditions.packets_dropped:
+        found.append(
+            f"The {conditions.mode} recording's pcap had no room for {conditions.packets_dropped} packets."
+        )
+    return found + ([INTERACTIVE_NOTE] if conditions.options.interactive else [])
+
+
+def _merged(lists: Iterable[list[Contact]]) -> list[Contact]:
+    """Each once. What a traced recording proved to be the sample's stays so."""
+    found: dict[tuple[str, str], Contact] = {}
+    for contact in sorted(chain(*lists), key=lambda contact: contact.by != "sample"):
+        found.setdefault((contact.kind, contact.text), contact)
+    return list(found.values())
 
 
 def _weight(part: RecordingReport) -> tuple[int, bool, bool]:

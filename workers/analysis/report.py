@@ -45,6 +45,15 @@ class Action(BaseModel):
     detail: str
 
 
+class Contact(BaseModel):
+    """Something that the guest reached for. A port other than the web's shows as `tcp://HOST:PORT`."""
+
+    time: float
+    kind: Literal["name", "address", "url"]
+    text: str
+    by: Literal["sample", "user", "system"] = "sample"
+
+
 class Change(BaseModel):
     """What became of one decoy. `damaged` means replaced by cipher-like data."""
 
@@ -93,6 +102,7 @@ class Findings(BaseModel):
     traps: Traps = Traps()
     counters: CounterTrace = CounterTrace()
     timing: Timing = Timing()
+    network: list[Contact] = []
 
 
 class RecordingReport(Findings):
@@ -106,6 +116,7 @@ class RecordingReport(Findings):
     clock_uncertainty: float
     processes: list[Process]
     user_actions: list[Action]
+    seed: int | None = None
 
 
 class Trait(BaseModel):

@@ -4,13 +4,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from detectors.behaviour import Behaviour
 from detectors.traits import signs
 from guest_agent import protocol
 from guest_agent.protocol import AGENT_FOLDER, AGENT_LOG, Change, Found
-from workers.analysis.report import Action, Interval, Process
+from workers.analysis import contacts
+from workers.analysis.report import Action, Contact, Interval, Process
 from workers.evidence import Event
 
 
@@ -54,6 +55,8 @@ class Story:
     calls: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     used: defaultdict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     actions: list[Action] = field(default_factory=list)
+    contacted: list[Contact] = field(default_factory=list)
+    locked_by: str | None = None
     faults: list[str] = field(default_factory=list)
     _renaming: str | None = None
 
@@ -112,6 +115,10 @@ class Story:
                     self.used[kind][text] = None
             case protocol.Acted(action=action, detail=detail):
                 self.actions.append(Action(time=time, action=action, detail=detail))
+            case protocol.Contacted(what=what, text=text):
+                self.contacted.append(Contact(time=time, kind=what, text=text))
+            case protocol.Covered(by=by, held=True):
+                self.locked_by = self.locked_by or by
             case protocol.Fault(text=text):
                 self.faults.append(text)
 
@@ -143,21 +150,27 @@ class Story:
         ends = [process.ended for process in self.processes.values() if process.descendant]
         return max(filter(None, ends), default=0.0) if ends and None not in ends else None
 
+    def network(self) -> list[Contact]:
+        return contacts.attributed(self.contacted, self.actions, [*self.used["hosts"], *self.used["urls"]])
+
     def behaviour(self, hook_set: Collection[str] | None) -> Behaviour:
-        """`hook_set` is None for a quiet recording, which sees processes and nothing that needs a hook."""
+        """`hook_set` is None for a quiet recording, which sees processes and traffic, and nothing that needs a hook."""
         others = [process for pid, process in self.processes.items() if pid != self.first_pid]
         commands = list(dict.fromkeys([*self.used["commands"], *(p.command for p in others if p.command)]))
+        reached = {name: dict(self.used[name]) for name in ("hosts", "urls")}
+        for contact in self.network():
+            if contact.by == "sample":
+                reached["urls" if contact.kind == "url" else "hosts"][contact.text] = None
+        seen: dict[str, Any] = {"commands": commands} | {name: list(texts) for name, texts in reached.items()}
         if hook_set is None or not self.hooked:
-            return Behaviour(commands=commands)
+            return Behaviour(**seen if self.contacted else {"commands": commands})
         # A call into a DLL that never loaded was truly made zero times.
         counted = (set(hook_set) - self.unhooked) | self.hooked
         totals = sum(self.calls.values(), Counter())
         lists = {name: list(self.used[name]) for name in Behaviour.model_fields.keys() - {"api_calls"}}
         renamed = [pair.partition("\n")[::2] for pair in lists["files_renamed"]]
         api_calls = {name: totals[name] for name in sorted(counted)}
-        return Behaviour.model_validate(
-            lists | {"api_calls": api_calls, "commands": commands, "files_renamed": renamed}
-        )
+        return Behaviour.model_validate(lists | seen | {"api_calls": api_calls, "files_renamed": renamed})
 
     def handed_on(self, hook_set: Collection[str]) -> bool:
         """Whether the sample's work may go on after its own processes have gone."""

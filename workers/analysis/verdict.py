@@ -65,6 +65,10 @@ def _signs(story: Story, traps: Traps, behaviour: Behaviour) -> list[str]:
         found.append("the content of some or all of them survives in compressed or longer files")
     if behaviour.injected:
         found.append(f"it injected code: {behaviour.injected[0]}")
+    if story.locked_by:
+        found.append(
+            f"it locked the screen: {story.locked_by} covered it, and stayed when the user tried to leave"
+        )
     if story.tampered:
         found.append(f"it changed the agent's files, such as {story.tampered}")
     return found + [f"it {sign}" for sign in signs.sabotage(behaviour)]

@@ -142,7 +142,9 @@ def _seen(
         verdict=found.verdict,
         changed=bool(found.traps.changes),
     )
-    if conditions.mode == "traced":
+    if conditions.options.interactive:
+        seen.unmeasured = "a person had the screen"
+    elif conditions.mode == "traced":
         try:
             rows = within_horizon(recording, evidence.facts, horizon)
         except Unmeasured as why:

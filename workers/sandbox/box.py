@@ -1,4 +1,4 @@
-"""The confinement around one QEMU: no root, no network, no files but the system's and its own.
+"""The confinement around one QEMU: no root, no way out of its network, no files but the system's and its own.
 
 A box holds a keeper (libvirt) and the QEMU that it starts. It serves one guest, and dies with its owner.
 """
@@ -18,9 +18,8 @@ from typing import Any, Self
 import psutil
 
 from vm_templates.domain import SLOT_FOLDER
-from workers.sandbox import host
+from workers.sandbox import confinement, host
 
-NOBODY = 65534
 LIBVIRT_ROOT = "libvirt"
 _KEEPER = Path(__file__).with_name("keeper.py")
 
@@ -55,17 +54,16 @@ class Box:
         """The box dies with the thread that calls this."""
         if os.geteuid() == 0:
             for path in (self.folder, *self.folder.rglob("*")):
-                os.chown(path, NOBODY, NOBODY)
-        (self._outer / "passwd").write_text(f"nobody:x:{NOBODY}:{NOBODY}::/tmp:/bin/false\n")
-        (self._outer / "group").write_text(f"nogroup:x:{NOBODY}:\n")
-        shutil.copy(_KEEPER, self._outer)
-        own = {"/etc/passwd": "passwd", "/etc/group": "group", "/keeper.py": _KEEPER.name}
-        for name in own.values():
-            (self._outer / name).chmod(0o444)
-        readable = readable | {inside: self._outer / name for inside, name in own.items()}
+                os.chown(path, confinement.NOBODY, confinement.NOBODY)
+        readable = readable | confinement.accounts(self._outer, "nobody", "nogroup")
+        readable["/keeper.py"] = confinement.public_file(self._outer / "keeper.py", _KEEPER.read_text())
+        # QEMU passes the guest's lookups on to this server: the simulated internet's.
+        readable["/etc/resolv.conf"] = confinement.public_file(self._outer / "dns", "nameserver 127.0.0.1\n")
+        own = ["--unshare-net", "--bind", str(self.folder), SLOT_FOLDER]
+        own += ["--dev-bind", str(host.KVM), str(host.KVM)] if kvm else []
         command = [
             *("prlimit", f"--fsize={largest_file}", "--core=0"),
-            *_confinement(self.folder, readable, kvm),
+            *confinement.confinement(readable, *own, group=host.KVM.stat().st_gid if kvm else None),
             *(host.SYSTEM_PYTHON, "-I", "/keeper.py", f"{SLOT_FOLDER}/{LIBVIRT_ROOT}"),
         ]
         with self._keepers_end, (self._outer / "log").open("wb") as log:
@@ -78,11 +76,12 @@ class Box:
                 umask=0o022,
             )
 
-    def call(self, name: str, *arguments: object) -> Any:
+    def call(self, name: str, *arguments: object, giving: socket.socket | None = None) -> Any:
         """Run a method of the keeper. A socket or file comes back as a descriptor, which the caller closes."""
+        given = [giving.fileno()] if giving else []
         try:
             with self._turn:
-                self._orders.send(json.dumps([name, *arguments]).encode())
+                socket.send_fds(self._orders, [json.dumps([name, *arguments]).encode()], given)
                 packet, descriptors, _, _ = socket.recv_fds(self._orders, 1 << 16, 1, socket.MSG_CMSG_CLOEXEC)
             reply = json.loads(packet)
         except (OSError, ValueError) as error:
@@ -114,12 +113,7 @@ class Box:
             timer.cancel()
 
     def kill(self) -> None:
-        """Kill the box's first process. The kernel ends the rest before bubblewrap, its parent, returns."""
-        if self._process and self._process.poll() is None:
-            with suppress(psutil.Error):
-                bubblewrap = psutil.Process(self._process.pid)
-                for first in bubblewrap.children() or [bubblewrap]:
-                    first.kill()
+        confinement.kill(self._process)
 
     def vcpu_threads(self) -> list[int]:
         """As the host numbers them. libvirt's own figures are those inside the box."""
@@ -135,35 +129,3 @@ class Box:
         if not threads:
             raise GuestFailed("QEMU is not running")
         return threads
-
-
-def _confinement(folder: Path, readable: dict[str, Path], kvm: bool) -> list[str]:
-    command = [
-        "bwrap",
-        "--die-with-parent",
-        "--new-session",
-        "--clearenv",
-        "--setenv",
-        "PATH",
-        "/usr/bin:/usr/sbin",
-    ]
-    command += ["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "slot"]
-    command += ["--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev"]
-    for name in ("bin", "sbin", "lib", "lib64"):
-        command += ["--symlink", f"usr/{name}", f"/{name}"]
-    for users_own in ("/usr/local", "/usr/src"):
-        command += ["--tmpfs", users_own] if Path(users_own).is_dir() else []
-    command += ["--perms", "1777", "--size", str(64 << 20), "--tmpfs", "/tmp"]
-    system = ("/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system/cpu", "/sys/devices/system/node")
-    for inside, outside in ({path: Path(path) for path in system} | readable).items():
-        if outside.exists():
-            for above in reversed(Path(inside).parents[:-1]):
-                command += ["--perms", "0755", "--dir", str(above)]
-            command += ["--ro-bind", str(outside), inside]
-    command += ["--bind", str(folder), SLOT_FOLDER, "--chdir", "/"]
-    command += ["--dev-bind", str(host.KVM), str(host.KVM)] if kvm else []
-    if os.geteuid() != 0:
-        return [*command, "--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--remount-ro", "/"]
-    groups = f"--groups={host.KVM.stat().st_gid}" if kvm else "--clear-groups"
-    drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", groups, "--inh-caps=-all", "--no-new-privs"]
-    return [*command, "--remount-ro", "/", *drop]

@@ -3,14 +3,15 @@
 import datetime
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from guest_agent import protocol
 from vm_templates.domain import SAVED_FOLDER
 from workers.sandbox.box import Box, GuestFailed
-from workers.sandbox.image import MEMORY, Image
+from workers.sandbox.image import AUTHORITY, MEMORY, Image
+from workers.sandbox.internet import Internet
 from workers.sandbox.link import AgentLost, Link
 from workers.sandbox.ssh import SSH_ERRORS, Session
 from workers.settings import SandboxSettings
@@ -27,6 +28,7 @@ class Guest:
             self.box = stack.enter_context(Box(folder))
             with self.step("Restoring the guest"):
                 image.start(self.box, settings.overlay_mb << 20)
+                self.internet = stack.enter_context(Internet(self.box, image.folder / AUTHORITY))
                 self.box.call("restore", f"{SAVED_FOLDER}/{MEMORY}")
                 self.session = stack.enter_context(closing(self.connect(settings.step_seconds)))
                 self.link = stack.enter_context(closing(Link(self.session.forward(protocol.PORT))))
@@ -36,6 +38,7 @@ class Guest:
                 self.link.expect(protocol.Ready, settings.step_seconds)
                 self.vcpu_threads = self.box.vcpu_threads()
                 self.box.call("pause")
+                self.internet.await_services()
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -57,6 +60,15 @@ class Guest:
             epoch = date.timestamp() if date else time.time()
             self.session.run(self.template.machine.set_clock.format(epoch=f"{epoch:.3f}"))
             self.link.synchronise(CLOCK_ROUNDS, self.settings.step_seconds)
+
+    def changed_paths(self) -> list[str] | None:
+        """All that has changed in the profile, if the template has a way to tell and the list is short."""
+        if command := self.template.machine.find_changes:
+            with suppress(GuestFailed, *SSH_ERRORS):
+                *paths, end = self.session.run(f"{command} && printf done").split("\0")
+                if end == "done":
+                    return [path.removeprefix("/").replace("/", "\\") for path in paths]
+        return None
 
     @contextmanager
     def step(self, name: str, seconds: float | None = None) -> Iterator[None]:

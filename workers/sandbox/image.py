@@ -30,11 +30,14 @@ from vm_templates.domain import (
 from vm_templates.template import DECOYS, DISK, Template
 from workers.sandbox import host
 from workers.sandbox.box import LIBVIRT_ROOT, Box, GuestFailed
+from workers.sandbox.internet import Internet
+from workers.sandbox.internet.authority import new_authority
 from workers.sandbox.link import Link
 from workers.sandbox.ssh import Session, sftp_path
 from workers.settings import SandboxSettings
 
 MEMORY = "memory.img"
+AUTHORITY = "authority.pem"
 CAPABILITIES = f"{LIBVIRT_ROOT}/cache/qemu/capabilities"
 UNUSED_DAYS = 14
 log = logging.getLogger(__name__)
@@ -103,9 +106,13 @@ def _make(image: Image, agent: dict[str, bytes], xml: str, settings: SandboxSett
 
     with Box(image.folder.parent) as box, box.deadline(settings.boot_seconds, f"Booting {image.template.id}"):
         image.start(box, largest_file=1 << 40)
-        box.call("boot", xml)
-        with closing(Session.when_up(box, image.template, 1 << 30, settings.boot_seconds)) as session:
-            versions = _load_agent(box, session, image.template, agent) | box.call("versions")
+        authority = new_authority(image.folder / AUTHORITY)
+        # Windows remembers whether it found itself online.
+        with Internet(box, image.folder / AUTHORITY) as internet:
+            internet.await_services()
+            box.call("boot", xml)
+            with closing(Session.when_up(box, image.template, 1 << 30, settings.boot_seconds)) as session:
+                versions = _load_agent(box, session, image.template, agent, authority) | box.call("versions")
         box.call("save", f"{SLOT_FOLDER}/{MEMORY}")
         (box.folder / OVERLAY).replace(disk)
         (box.folder / MEMORY).replace(image.folder / MEMORY)
@@ -122,16 +129,17 @@ def _rebase(disk: Path, backing: str) -> None:
     tools.run("qemu-img", "rebase", "-u", "-F", "qcow2", "-b", backing, disk)
 
 
-def _load_agent(box: Box, session: Session, template: Template, agent: dict[str, bytes]) -> dict[str, str]:
+def _load_agent(
+    box: Box, session: Session, template: Template, agent: dict[str, bytes], authority: bytes
+) -> dict[str, str]:
     decoys = planting.read_manifest(template.folder / DECOYS)
     guest = template.machine.model_dump(include={"trap_folders", "profile", "reliable_timestamps"})
+    guest |= {"decoys": [decoy.path for decoy in decoys], "authority": authority.hex()}
     package = io.BytesIO()
     with zipfile.ZipFile(package, "w") as archive:
         for name, content in agent.items():
             archive.writestr(name, content)
-        archive.writestr(
-            "guest_agent/guest.json", json.dumps(guest | {"decoys": [decoy.path for decoy in decoys]})
-        )
+        archive.writestr("guest_agent/guest.json", json.dumps(guest))
     folder = sftp_path(protocol.AGENT_FOLDER)
     session.sftp.putfo(io.BytesIO(package.getvalue()), f"{folder}/agent.part")
     session.sftp.rename(f"{folder}/agent.part", f"{folder}/agent.zip")

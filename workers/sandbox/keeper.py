@@ -4,6 +4,7 @@ It runs on the system's Python and libvirt-python, so the box needs nothing of t
 """
 
 import json
+import os
 import socket
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import libvirt
+import libvirt_qemu
 
 
 class Keeper:
@@ -77,12 +79,39 @@ class Keeper:
     def connect(self, port: int) -> socket.socket:
         return socket.create_connection(("127.0.0.1", port))
 
+    def network(self) -> IO[bytes]:
+        return Path("/proc/self/ns/net").open("rb")
+
+    def show(self, viewer: int) -> None:
+        """Hand a viewer's connection to QEMU's VNC server, which listens nowhere."""
+        try:
+            self._domain.openGraphics(0, viewer, libvirt.VIR_DOMAIN_OPEN_GRAPHICS_SKIPAUTH)
+        finally:
+            os.close(viewer)
+
+    def capture(self) -> IO[bytes]:
+        """A pipe with the guest's traffic from now on, as pcap. A file would have no limit."""
+        os.mkfifo(pipe := "/tmp/capture")
+        packets = os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb")
+        self._monitor(
+            "object-add", {"qom-type": "filter-dump", "id": "capture", "netdev": "lan", "file": pipe}
+        )
+        return packets
+
+    def end_capture(self) -> None:
+        self._monitor("object-del", {"id": "capture"})
+
+    def _monitor(self, command: str, arguments: dict[str, str]) -> None:
+        order = json.dumps({"execute": command, "arguments": arguments})
+        if error := json.loads(libvirt_qemu.qemuMonitorCommand(self._domain, order, 0)).get("error"):
+            raise OSError(error["desc"])
+
 
 def main() -> None:
     orders = socket.socket(fileno=0)
     keeper = Keeper(Path(sys.argv[1]))
-    while packet := orders.recv(1 << 16):
-        name, *arguments = json.loads(packet)
+    while (order := socket.recv_fds(orders, 1 << 16, 1))[0]:
+        name, *arguments = json.loads(order[0]) + order[1]
         try:
             result = getattr(keeper, name)(*arguments)
         except (libvirt.libvirtError, OSError) as error:

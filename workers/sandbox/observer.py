@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection
 
-from guest_agent.protocol import Fault, Found, Gone, Launched, Message, NotLaunched, Swept
+from guest_agent.protocol import Fault, Finished, Found, Gone, Launched, Message, NotLaunched, Swept
 from workers.analysis.story import Story
 from workers.evidence import Ending, Event
 from workers.sandbox.link import AgentLost, Link
@@ -91,9 +91,9 @@ class Observer:
                 return ending
         return "not_launched"
 
-    def await_sweep(self, link: Link, silence: float, longest: float) -> None:
-        began = time.monotonic()
-        while not self.story.swept:
+    def await_word(self, link: Link, kind: type[Finished | Swept], silence: float, longest: float) -> None:
+        began, event = time.monotonic(), None
+        while not (event and isinstance(event.message, kind)):
             if time.monotonic() - max(link.heard, began) > silence:
                 raise AgentLost(f"it said nothing for {silence:g} s")
             if time.monotonic() - began > longest or self._room[True] < 0:
@@ -105,4 +105,4 @@ class Observer:
 
 
 def _is_agents_failure(event: Event) -> bool:
-    return isinstance(event.message, Fault) and event.message.text.startswith("The agent's work failed")
+    return isinstance(event.message, Fault) and event.message.fatal

@@ -8,14 +8,14 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pydantic import TypeAdapter
 
 from guest_agent.protocol import Launch
 from guest_agent.sweep import DRILL_MARKER
 from vm_templates.template import Machine
-from workers import confined, sample_types
+from workers import confined, profiles, sample_types
 from workers.sandbox import dll
 from workers.sandbox.ssh import Session, sftp_path
 from workers.settings import Options
@@ -65,7 +65,11 @@ class Parcel:
             bits=sample_types.bits(head),
             # Only drills get a marker: to any other sample it would give the lab away.
             environment={DRILL_TOKEN: secrets.token_hex(16)} if _is_drill(file) else {},
-            seed=seed,
+            seed=seed if options.seed is None else options.seed,
+            user=None if options.interactive else _profile(options),
+            steps=profiles.script(options.actions).model_dump(exclude_none=True)["step"]
+            if options.actions
+            else [],
         )
         refusal = None
         if kind is None:
@@ -94,6 +98,15 @@ class Parcel:
         for folder in machine.trap_folders if self.launch.environment else ():
             with session.sftp.open(sftp_path(f"{folder}/{DRILL_MARKER}"), "w") as marker:
                 marker.write(self.launch.environment[DRILL_TOKEN])
+
+
+def _profile(options: Options) -> dict[str, Any]:
+    profile = profiles.profile(options.user).model_dump()
+    if options.network == "none":  # a lookup that nothing answers would keep the user from the screen
+        profile["weights"] = {
+            name: weight for name, weight in profile["weights"].items() if weight and name != "download"
+        } or {"rest": 1}
+    return profile
 
 
 def _put(session: Session, file: IO[bytes], path: str) -> None:

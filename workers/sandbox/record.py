@@ -5,13 +5,14 @@ import os
 import socket
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Literal
 
 from guest_agent import hooks
-from guest_agent.protocol import Fault, Finish, NotLaunched
+from guest_agent.protocol import Fault, Finish, Finished, NotLaunched, Sweep, Swept
 from guest_agent.sweep import Sweeper, Trap
 from vm_templates.planting import Planted
 from vm_templates.template import DECOYS
@@ -19,11 +20,13 @@ from workers.evidence import Conditions, Ending, Event, Recording
 from workers.sandbox import host
 from workers.sandbox.box import GuestFailed
 from workers.sandbox.camera import Camera
+from workers.sandbox.capture import Capture
 from workers.sandbox.counters import Counters
 from workers.sandbox.guest import Guest
 from workers.sandbox.link import AgentLost
 from workers.sandbox.observer import Observer
 from workers.sandbox.parcel import Parcel
+from workers.sandbox.screen import Screen
 from workers.sandbox.ssh import SSH_ERRORS
 from workers.scoring.live import Live
 from workers.settings import Options, RecordingMode, StopRules
@@ -45,6 +48,8 @@ class Plan:
     busy_slots: int
     began: float
     """When the slot turned to this recording."""
+    screen: Path | None
+    """Where an interactive run offers its screen."""
 
 
 def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
@@ -52,6 +57,8 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
     machine, settings = guest.template.machine, guest.settings
     traced = plan.mode == "traced"
     hook_set = sorted({name for names in hooks.default_set().values() for name in names}) if traced else None
+    if plan.options.network == "none":
+        guest.internet.cut()
     guest.wake(plan.options.date)
     with guest.step(
         "Uploading the sample", settings.step_seconds + plan.parcel.file.stat().st_size / SLOWEST_UPLOAD
@@ -61,7 +68,14 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
             os.sched_setaffinity(thread, plan.cores or ())
 
     observer, started = Observer(plan.decoys, settings.evidence_mb << 20), datetime.datetime.now(datetime.UTC)
-    with Counters(guest.vcpu_threads, kvm=guest.image.accelerator == "kvm") as counters:
+    with ExitStack() as collectors:
+        if plan.screen:
+            collectors.enter_context(Screen(guest.box, plan.screen)).opened.wait(settings.step_seconds)
+        counters = collectors.enter_context(
+            Counters(guest.vcpu_threads, kvm=guest.image.accelerator == "kvm")
+        )
+        with guest.step("Starting the capture"):
+            capture = collectors.enter_context(Capture(guest.box, guest.internet, settings.capture_mb << 20))
         if live:
             live.prepare(guest.template.id, host.cpu_model(), guest.image.accelerator, counters.events)
         if plan.parcel.refusal:
@@ -85,8 +99,8 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
         if swept_by is None and _state(guest) == "failed" and not guest.box.overran:
             ending = "lab_failed"
     errors = sorted(event.error for event in observer.events)
-    for shot in list(camera.shots):
-        observer.add(shot)
+    for event in (*camera.shots, *capture.events):
+        observer.add(event)
     conditions = Conditions(
         mode=plan.mode,
         options=plan.options,
@@ -109,8 +123,10 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
         clock_uncertainty=round(errors[len(errors) // 2], 5),
         ending=ending,
         swept_by=swept_by,
+        seed=plan.parcel.launch.seed,
+        packets_dropped=capture.dropped,
     )
-    return Recording(conditions, observer.events, counters.table(observer.zero))
+    return Recording(conditions, observer.events, counters.table(observer.zero), capture.pcap)
 
 
 def _observe(guest: Guest, observer: Observer, plan: Plan, hook_set: list[str] | None) -> tuple[Ending, bool]:
@@ -138,7 +154,9 @@ def _agent_sweeps(guest: Guest, observer: Observer) -> bool:
     with guest.box.deadline(settings.sweep_seconds + settings.step_seconds, "The agent's sweep"):
         try:
             guest.link.send(Finish())
-            observer.await_sweep(guest.link, settings.silence_seconds, settings.sweep_seconds)
+            observer.await_word(guest.link, Finished, settings.silence_seconds, settings.step_seconds)
+            guest.link.send(Sweep(guest.changed_paths()))
+            observer.await_word(guest.link, Swept, settings.silence_seconds, settings.sweep_seconds)
         except AgentLost as error:
             observer.say(Fault(f"the agent was lost at the end, as {error}"))
             return False

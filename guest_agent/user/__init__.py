@@ -1,0 +1,79 @@
+"""The simulated user: follows a sample's action script, and then a profile.
+
+It works from the agent's process, which is not hooked, and writes only in its own folder. So none of its work
+is charged to the sample.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from random import Random
+from typing import Any
+
+from guest_agent import threads
+from guest_agent.protocol import Acted, Launch, Send
+from guest_agent.user.desk import Desk, Stopped
+from guest_agent.user.dialogs import Dialogs
+from guest_agent.user.escape import Escape
+from guest_agent.user.script import follow
+from guest_agent.user.work import Work
+
+WATCHING = 3.0
+"""Seconds for which the user only looks at what was launched."""
+LOOK = 0.8
+
+
+class User:
+    """Its thread starts with the agent: a thread's first touch of the desktop costs a second under Wine."""
+
+    def __init__(self, own_folder: str, folders: list[str], send: Send) -> None:
+        self._own_folder, self._folders, self._send = own_folder, folders, send
+        self._launch: Launch | None = None
+        self._seated, self.stop = threading.Event(), threading.Event()
+        threads.start("simulated user", self._run, send)
+        self._seated.wait(60)
+
+    def begin(self, launch: Launch) -> None:
+        self._launch = launch
+
+    def _run(self) -> None:
+        self._desk = desk = Desk(self.stop)
+        self._dialogs, self._escape = Dialogs(desk, self._send), Escape(desk, self._send)
+        self._seated.set()
+        with suppress(Stopped):
+            while not self._launch:
+                desk.wait(0.25)
+            follow(self._launch.steps, desk, self._send)
+            if self._launch.user:
+                self._live(self._launch.user, Random(self._launch.seed))
+        while True:  # a window that is not served would hang whoever broadcasts to it
+            with suppress(Stopped):
+                desk.wait(60)
+
+    def _live(self, profile: dict[str, Any], random: Random) -> None:
+        self._answers, self._looked = profile["dialogs"], time.perf_counter()
+        work = Work(self._desk, self._pause, self._own_folder, self._folders, profile, self._send)
+        names, weights = zip(*profile["weights"].items(), strict=True)
+        self._pause(random.uniform(0.6, 1.4))
+        work.mouse(Random(random.random()))
+        self._pause(WATCHING)
+        while True:
+            # Each piece of work has dice of its own, so nothing that a sample does changes what comes next.
+            (name,), dice = random.choices(names, weights), Random(random.random())
+            try:
+                getattr(work, name)(dice)
+            except OSError as error:  # the sample may hold a file, or the network may be off
+                self._send(Acted("gave up", f"{name}: {error}"))
+            self._pause(random.triangular(*profile["pause"], profile["pause"][0]))
+
+    def _pause(self, seconds: float) -> None:
+        """Wait, with an eye on the screen."""
+        until = time.perf_counter() + seconds
+        while (now := time.perf_counter()) < until:
+            if now < self._looked + LOOK:
+                self._desk.wait(min(until, self._looked + LOOK) - now)
+                continue
+            self._escape.look()
+            if self._answers:
+                self._dialogs.answer()
+            self._looked = time.perf_counter()

@@ -1,0 +1,57 @@
+"""Notices a window that covers the whole screen, and tries to get away from it."""
+
+import ctypes
+import time
+from ctypes.wintypes import POINT
+
+from guest_agent import win32
+from guest_agent.protocol import Acted, Covered, Send
+from guest_agent.user import hands
+from guest_agent.user.desk import Desk, bounds, caption, class_of
+
+PATIENCE, TRYING, AGAIN_AFTER = 2.0, 3.0, 30.0
+_ROOT, _NAME = 2, 2
+_SPOT = (60, 80)
+"""It lies in the user's own window, and is clear of a prompt in the middle of the screen."""
+
+
+class Escape:
+    def __init__(self, desk: Desk, send: Send) -> None:
+        self._desk, self._send = desk, send
+        self._home = _input_desktop()
+        self._due: float | None = None
+
+    def look(self) -> None:
+        now, cover = time.perf_counter(), self._cover()
+        if cover is None:
+            self._due = None
+        elif self._due is None:
+            self._due = now + PATIENCE
+        elif now > self._due:
+            self._send(Acted("escape", cover))
+            hands.press("esc")
+            self._desk.open("Documents", insist=True)
+            self._desk.wait(TRYING)
+            still = self._cover()
+            self._send(Covered(still or cover, held=still is not None))
+            self._desk.close()
+            self._due = now + AGAIN_AFTER
+
+    def _cover(self) -> str | None:
+        """What fills the screen, task bar and all, if anything does."""
+        if (desktop := _input_desktop()) != self._home:
+            return f"the desktop {desktop!r}" if desktop else "the lock screen"
+        window = win32.GetAncestor(win32.WindowFromPoint(POINT(*_SPOT)), _ROOT)
+        edges, (width, height) = bounds(window), hands.screen()
+        fills = edges.left <= 0 >= edges.top and edges.right >= width and edges.bottom >= height
+        if fills and window in self._desk.others():
+            return f"the window {caption(window) or class_of(window)!r}"
+        return None
+
+
+def _input_desktop() -> str:
+    name = ctypes.create_unicode_buffer(128)
+    if desktop := win32.OpenInputDesktop(0, False, 1):
+        win32.GetUserObjectInformationW(desktop, _NAME, name, ctypes.sizeof(name), None)
+        win32.CloseDesktop(desktop)
+    return name.value

@@ -1,0 +1,38 @@
+"""Whose each name, address and URL is. The wire does not say, so it goes by the host."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from detectors.traits.dynamic import BACKGROUND_HOSTS
+from guest_agent.protocol import DOWNLOAD
+from workers.analysis.report import Action, Contact
+
+# What an idle Windows asks for, beyond the names that any sandbox's report leaves out.
+_WINDOWS_HOSTS = re.compile(
+    r"(?:^|\.)(?:(?:bing|live|msn|office|office365|microsoftonline|microsoftapp|msftstatic|onenote|skype|xboxlive)\.com"
+    r"|(?:msedge|[a-z]-msedge|office|msauth|msftauth)\.net|(?:sfx|aka|gfx)\.ms|microsoft)$"
+)
+
+
+def host_of(text: str) -> str:
+    """Of a name, an address or a URL."""
+    return re.split("[:/?#]", text.split("://", 1)[-1], maxsplit=1)[0].lower().rstrip(".")
+
+
+def attributed(
+    contacts: Iterable[Contact], actions: Iterable[Action], hooked: Collection[str]
+) -> list[Contact]:
+    """`hooked` has the hosts and URLs that the sample was seen to ask for: those are its own, whatever they are."""
+    users = {host_of(action.detail) for action in actions if action.action == DOWNLOAD}
+    downloads = {action.detail for action in actions if action.action == DOWNLOAD}
+    samples = set(map(host_of, hooked))
+
+    def whose(text: str) -> str:
+        host = host_of(text)
+        if text in downloads or (host in users and host not in samples and not text.startswith("http")):
+            return "user"
+        is_background = BACKGROUND_HOSTS.search(host) or _WINDOWS_HOSTS.search(host)
+        return "system" if is_background and host not in samples else "sample"
+
+    found = [contact.model_copy(update={"by": whose(contact.text)}) for contact in contacts]
+    return sorted(found, key=lambda contact: contact.time)

@@ -1,0 +1,56 @@
+"""Runs a program under bubblewrap: no root, no capabilities, and no files but the system's and those it is given."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+NOBODY = 65534
+_SYSTEM = ("/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system/cpu", "/sys/devices/system/node")
+
+
+def accounts(folder: Path, user: str, group: str) -> dict[str, Path]:
+    """Write the files that name the one account inside, and say where they belong."""
+    lines = {"passwd": f"{user}:x:{NOBODY}:{NOBODY}::/tmp:/bin/false\n", "group": f"{group}:x:{NOBODY}:\n"}
+    return {f"/etc/{name}": public_file(folder / name, line) for name, line in lines.items()}
+
+
+def public_file(file: Path, text: str) -> Path:
+    file.write_text(text)
+    file.chmod(0o444)
+    return file
+
+
+def confinement(readable: dict[str, Path], *further: str, group: int | None = None) -> list[str]:
+    """What goes before a command. It keeps the caller's network, unless `further` has `--unshare-net`."""
+    command = ["bwrap", "--die-with-parent", "--new-session", "--clearenv"]
+    command += ["--setenv", "PATH", "/usr/bin:/usr/sbin"]
+    command += ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "slot"]
+    command += ["--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev"]
+    for name in ("bin", "sbin", "lib", "lib64"):
+        command += ["--symlink", f"usr/{name}", f"/{name}"]
+    for users_own in ("/usr/local", "/usr/src"):
+        command += ["--tmpfs", users_own] if Path(users_own).is_dir() else []
+    command += ["--perms", "1777", "--size", str(64 << 20), "--tmpfs", "/tmp"]
+    for inside, outside in ({path: Path(path) for path in _SYSTEM} | readable).items():
+        if outside.exists():
+            for above in reversed(Path(inside).parents[:-1]):
+                command += ["--perms", "0755", "--dir", str(above)]
+            command += ["--ro-bind", str(outside), inside]
+    command += [*further, "--chdir", "/", "--remount-ro", "/"]
+    if os.geteuid() != 0:
+        return [*command, "--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY), "--cap-drop", "ALL"]
+    groups = "--clear-groups" if group is None else f"--groups={group}"
+    drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", groups, "--inh-caps=-all", "--no-new-privs"]
+    return [*command, *drop]
+
+
+def kill(bubblewrap: "subprocess.Popen[bytes] | None") -> None:
+    """Kill the first process inside. The kernel ends the rest before bubblewrap, its parent, returns."""
+    if bubblewrap and bubblewrap.poll() is None:
+        with suppress(psutil.Error):
+            outside = psutil.Process(bubblewrap.pid)
+            for first in outside.children() or [outside]:
+                first.kill()

@@ -1,0 +1,76 @@
+# Usage: serve.pl AUTHORITY. Starts INetSim's services, which its own command does only as root.
+# Prints "ready" once they answer, and then "url URL" for each request.
+use strict;
+use warnings;
+use Tie::Hash;
+
+# INetSim would keep its settings in shared memory, where each look at one costs milliseconds.
+BEGIN { $INC{'IPC/Shareable.pm'} = __FILE__; @IPC::Shareable::ISA = 'Tie::StdHash' }
+use Digest::SHA 'sha256';
+use INetSim;
+use IO::Socket::INET;
+use IO::Socket::SSL;
+use IO::Socket::SSL::Utils;
+no warnings qw(redefine once);
+
+sub put { open my $file, '>', "/tmp/data/$_[0]" or die "$_[0]: $!"; print $file $_[1] }
+
+my $authority = shift;
+system('cp', '-r', '/usr/share/inetsim/data', '/tmp/') == 0 or die 'no data';
+system('cp', $authority, "/tmp/data/certs/default_$_.pem") for qw(key cert);
+mkdir '/tmp/report';
+# INetSim's own pages name it, and samples look for that.
+put 'http/fakefiles/sample.html', "<html><head><title>Welcome</title></head><body><p>Welcome.</p></body></html>\n";
+put 'http/fakefiles/sample.txt', "OK\n";
+put 'http/fakefiles/archive.bin', join '', map { sha256 $_ } 1 .. 8192;
+# Windows says that it is online only if it gets these.
+put 'http/fakefiles/connecttest.txt', 'Microsoft Connect Test';
+put 'http/fakefiles/ncsi.txt', 'Microsoft NCSI';
+
+open my $lab, '>&', \*STDOUT or die $!;
+$lab->autoflush;
+*INetSim::Log::init = sub { };
+*INetSim::Log::MainLog = sub { print $lab "$_[1] $_[0]\n" if $_[0] =~ /^failed/ };
+*INetSim::Log::SubLog = sub { print $lab "url $1\n" if $_[0] =~ /^\S+ info: Request URL: (.{1,2000})/ };
+
+# Each name has an address of its own in 198.18.0.0/16, which belongs to nobody.
+*INetSim::DNS::getIP = sub {
+    return '131.107.255.255' if lc $_[0] eq 'dns.msftncsi.com';
+    my ($high, $low) = unpack 'CC', sha256 lc $_[0];
+    return "198.18.$high." . (1 + $low % 254);
+};
+
+my ($issuer, $key) = (PEM_file2cert($authority), PEM_file2key($authority));
+sub certify {
+    my $name = Net::SSLeay::get_servername($_[0]) or return 0;
+    my ($certificate) = CERT_create(
+        subject => { commonName => substr $name, 0, 64 }, subjectAltNames => [[DNS => $name]], purpose => 'server',
+        not_before => 283996800, not_after => 4133980800, issuer => [$issuer, $key], key => $key,
+    );
+    Net::SSLeay::use_certificate($_[0], $certificate);
+    return 0;
+}
+IO::Socket::SSL::set_defaults(
+    SSL_create_ctx_callback => sub { Net::SSLeay::CTX_set_tlsext_servername_callback($_[0], \&certify) });
+
+@ARGV = qw(--config=/inetsim.conf --data-dir=/tmp/data --log-dir=/tmp --report-dir=/tmp/report);
+INetSim::CommandLine::parse_options();
+INetSim::Config::parse_config();
+
+my $main = $$;
+if (!fork) {
+    my @silent = (53, 80, 443);
+    for (1 .. 3000) {
+        @silent = grep { !IO::Socket::INET->new("127.0.0.1:$_") } @silent or last;
+        select undef, undef, undef, 0.02;
+    }
+    print $lab @silent ? "nothing answers on ports @silent\n" : "ready\n";
+    kill KILL => $main if @silent;
+    exit;
+}
+if (!fork) { INetSim::fork_services(); exit }
+# From version 1.38, Net::DNS starts a server only in the first process, and leaves it to children.
+my $dns = Net::DNS::Nameserver->new(
+    LocalAddr => '0.0.0.0', LocalPort => 53, ReplyHandler => \&INetSim::DNS::dns_reply_handler);
+$dns->can('start_server') ? $dns->start_server(0) : $dns->main_loop;
+sleep while 1;
