@@ -25,6 +25,9 @@ MAX_TITLE_ROWS = 50
 SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
+Row = tuple[int, list[str]]
+"""The line where a row that is not empty begins, and its cells."""
+
 
 def column_key(name: str) -> str:
     """`First Seen` and `first-seen` both name the column `first_seen`."""
@@ -144,8 +147,19 @@ def read_sheet(
     """
     text = read_text(path)
     separator, header_line = _find_header(path, text, expected)
-    rows = (row for row in _rows(path, text, separator) if row[0] >= header_line)
-    header = next(rows)[1]
+    rows = (row for row in split_rows(path, text, separator) if row[0] >= header_line)
+    return sheet_of(path, next(rows)[1], rows, separator, on_bad_row, whole_rows=whole_rows)
+
+
+def sheet_of(
+    path: Path,
+    header: list[str],
+    rows: Iterable[Row],
+    separator: str,
+    on_bad_row: Callable[[int, str], None] | None = None,
+    *,
+    whole_rows: bool = False,
+) -> Sheet:
     least = max(index for index, name in enumerate(header, 1) if name) if whole_rows else 0
     lines, body = [], []
     for line, cells in rows:
@@ -165,7 +179,7 @@ def read_sheet(
     return Sheet(path, [_unguarded(header[i]) for i in used], [columns[i] for i in used], lines, separator)
 
 
-def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def split_rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
@@ -182,7 +196,7 @@ def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterato
 def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str, int]:
     candidates = []
     for separator in SEPARATORS:
-        for line, cells in islice(_rows(path, text[: 4 << 20], separator, strict=False), MAX_TITLE_ROWS):
+        for line, cells in islice(split_rows(path, text[: 4 << 20], separator, False), MAX_TITLE_ROWS):
             named = len(set(expected) & set(map(column_key, cells)))
             width = () if named else (sum(not cell[:1].isdigit() for cell in cells if cell), len(cells))
             # Among equals the earliest line wins, and then the separator that is listed first.

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from detectors.errors import DataError
 from detectors.estimator import require_both_classes
-from detectors.table import Table
+from detectors.table import Table, numbered
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,13 @@ def make_folds(
 ) -> Folds:
     """Split so that no sample, nor any copy of its values, is on both sides of a fold."""
     require_both_classes(table, least=2)
-    groups = _numbered(table.samples) if keep_identical else twin_groups(table)
+    groups = numbered(table.samples) if keep_identical else twin_groups(table)
     if split == "auto":
         split = "given" if any(table.split) else "random"
     notes: list[str] = []
     if split == "given":
+        if not any(table.split):
+            raise DataError(f"{table.source}: has no 'split' column. Add one, or choose another --split.")
         pairs = [(np.flatnonzero(table.split == "train"), np.flatnonzero(table.split == "test"))]
     elif split == "time":
         pairs = [_by_time(table, folds, notes)]
@@ -59,21 +61,16 @@ def twin_groups(table: Table) -> np.ndarray:
     blocks = table.values if table.kind == "sample" else (values for _, values in table.traces())
     # NaN and zero each have several bit patterns.
     digests = [hashlib.sha256(np.where(np.isnan(b), np.nan, b + 0.0).tobytes()).digest() for b in blocks]
-    names, contents = _numbered(table.samples), _numbered(np.array(digests, dtype=object))
+    names, contents = numbered(table.samples), numbered(digests)
     size = 2 * len(table)
     links = coo_array((np.ones(len(table)), (names, contents + len(table))), shape=(size, size))
-    return _numbered(connected_components(links, directed=False)[1][names])
-
-
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys.tolist()], dtype=int)
+    return numbered(connected_components(links, directed=False)[1][names])
 
 
 def _family_groups(table: Table, groups: np.ndarray) -> np.ndarray:
     # Ransomware of no named family may all be of one, so it stays together.
     together = (table.families != "") | table.is_ransomware
-    return _numbered(np.where(together, table.families, groups.astype(object)))
+    return numbered(np.where(together, table.families, groups.astype(object)))
 
 
 def _grouped(
@@ -85,7 +82,8 @@ def _grouped(
     if possible < 2:
         raise DataError(
             f"{table.source}: testing needs at least two {what} and two distinct other samples, but there "
-            f"are {positives} and {negatives}. Identical rows count as one. Add samples that differ."
+            f"are {positives} and {negatives}. Identical rows count as one. Add samples that differ, or "
+            "choose another --split."
         )
     if possible < folds:
         notes.append(f"There are too few distinct samples for {folds} folds, so {possible} were used.")

@@ -1,7 +1,7 @@
 """Samples and their measurements in memory: what every detector takes. Needs only NumPy."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -63,15 +63,24 @@ class Table:
         described = [names, texts(labels), texts(families), days, texts(split)]
         if time is None:
             return cls(source, tuple(features), values, *described)
-        numbers: dict[str, int] = {}
-        owner = np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=int)
-        time = np.asarray(time, dtype=float)
+        owner, time = numbered(names), np.asarray(time, dtype=float)
         order = np.lexsort((time, owner))
-        bounds = np.searchsorted(owner[order], np.arange(len(numbers) + 1))
+        bounds = np.searchsorted(owner[order], np.arange(owner.max(initial=-1) + 2))
         names, labels, families, days, split = (column[order[bounds[:-1]]] for column in described)
         return cls(
             source, tuple(features), values[order], names, labels, families, days, split, time[order], bounds
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        """Tables of the same columns, end to end, under the name of the last."""
+        whole: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in ("values", *_PER_SAMPLE)
+        }
+        if parts[-1].kind == "counter":
+            times = [time for part in parts for time, _ in part.traces()]
+            whole |= {"time": np.concatenate(times), "bounds": np.cumsum([0, *map(len, times)])}
+        return replace(parts[-1], **whole)
 
     @property
     def kind(self) -> str:
@@ -133,11 +142,13 @@ class Table:
         renewed = batch.names
         older = self[np.array([name not in renewed for name in self.samples])]
         older = replace(older, split=np.full(len(older), "train" if any(batch.split) else "", dtype=object))
-        parts = older.with_features(features), batch.with_features(features)
-        stacked: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in ("values", *_PER_SAMPLE)
-        }
-        return replace(parts[1], **stacked)
+        return Table.joined([older.with_features(features), batch.with_features(features)])
+
+
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """A number for each key: equal for equal keys, and rising from 0 in the order in which they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=int)
 
 
 def _folded(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,12 @@ import numpy as np
 
 from detectors.delimited import Sheet, column_key, read_sheet, replacing, write_csv
 from detectors.errors import DataError
-from detectors.spellings import BLANKS
-from detectors.table import LABELS, RANSOMWARE, Table
+from detectors.labels import DESCRIPTIVE, LABEL_WORDS, LabelsFile, read_families, read_labels, read_split
+from detectors.table import Table, numbered
 
-__all__ = ["Table", "read_table", "write_paper_layout", "write_table"]
+__all__ = ["LABEL_WORDS", "Table", "feature_columns", "read_table", "write_paper_layout", "write_table"]
 
 log = logging.getLogger(__name__)
-
-DESCRIPTIVE = ("sample", "label", "family", "first_seen", "split")
-LABEL_WORDS = {label: label for label in LABELS} | {"benignware": "benign", "goodware": "benign"}
-SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 
 
 def read_table(
@@ -27,22 +22,23 @@ def read_table(
 ) -> Table:
     """Read either shape. Unless `kind` says which, a `time` column with repeated samples means counters.
 
-    `labels` is the second file of the API-call paper's layout: one label per row, under `y`.
+    `labels` is a file of labels: by name where both files name samples, else row by row.
     """
     sheet = _read_parquet(path) if _is_parquet(path) else read_sheet(path, DESCRIPTIVE, whole_rows=True)
     if not len(sheet):
         raise DataError(f"{path}: has a header but no rows.")
-    label_column = _read_labels(sheet, labels, labelled)
     samples = _read_samples(sheet)
+    label_column = _labels_from(LabelsFile(labels), sheet) if labels else _own_labels(sheet, labelled)
     kind = _kind(sheet, samples, kind)
-    reserved = DESCRIPTIVE + (("time",) if kind == "counter" else ())
-    positions = _feature_positions(sheet, reserved)
+    positions, notes = feature_columns(sheet, ["time"] if kind == "counter" else [])
+    for note in notes:
+        log.warning("%s: %s.", path, note)
     numbers = sheet.numbers([*positions, "time"] if kind == "counter" else positions)
     if np.isinf(numbers).any():
         row = int(np.argwhere(np.isinf(numbers))[0, 0])
         raise DataError(f"{sheet.where(row)}: holds an infinite value. Correct it, or leave the cell empty.")
-    families = ["" if name in BLANKS else name for name in map(str.casefold, sheet.texts("family"))]
-    split = read_words(sheet, "split", SPLIT_WORDS, required=False) if labelled else [""] * len(sheet)
+    families = [family.casefold() for family in read_families(sheet)]
+    split = read_split(sheet) if labelled else [""] * len(sheet)
     _check_agreement(sheet, samples, "label", label_column)
     if kind == "counter":
         _check_agreement(sheet, samples, "family", families)
@@ -94,7 +90,12 @@ def write_paper_layout(table: Table, counts: Path, labels: Path) -> None:
 def _is_parquet(path: Path) -> bool:
     try:
         if path.is_dir():  # of parts, as in a built dataset
-            return any(path.glob("*.parquet"))
+            if not any(path.glob("*.parquet")):
+                raise DataError(
+                    f"{path}: is a folder with no Parquet parts directly in it. Name a table's file, or make "
+                    "one with `trapline dataset import`."
+                )
+            return True
         with path.open("rb") as file:
             return path.is_file() and file.read(4) == b"PAR1"
     except OSError:
@@ -124,36 +125,30 @@ def _read_parquet(path: Path) -> Sheet:
     return Sheet(path, stored.column_names, columns, range(1, len(stored) + 1), unit="row")
 
 
-def _read_labels(sheet: Sheet, path: Path | None, required: bool) -> list[str]:
-    column = "label"
-    if path is not None:
-        counts, sheet = sheet, read_sheet(path, ("y", "label"))
-        column = "label" if "label" in sheet else "y"
-        sheet.position(column)
-        if len(sheet) != len(counts):
-            raise DataError(f"{path}: has {len(sheet)} labels, but {counts.path} has {len(counts)} rows.")
-    elif required and "label" not in sheet:
+def _own_labels(sheet: Sheet, required: bool) -> list[str]:
+    if required and "label" not in sheet:
         raise DataError(
             f"{sheet.path}: the header has no 'label' column. Add one that says ransomware, malware or "
             "benign, or name a file of labels with --labels."
         )
-    binary = {"0": "benign", "1": RANSOMWARE}
-    words = binary if set(sheet.texts(column)) <= set(binary) else LABEL_WORDS
-    if not required:  # Scoring reads no label, so an odd one is merely unknown.
-        return [words.get(cell.casefold(), "") for cell in sheet.texts(column)]
-    return read_words(sheet, column, words, required=True)
+    return read_labels(sheet, required=required)
 
 
-def read_words(sheet: Sheet, column: str, meanings: Mapping[str, str], required: bool) -> list[str]:
-    cells = sheet.texts(column)
-    if not required and not any(cells):
-        return cells
-    for cell in dict.fromkeys(cells):
-        if cell.casefold() not in meanings:
-            found = f"is {cell[:60]!r}" if cell else "is empty"
-            choices = " or ".join(dict.fromkeys(meanings.values()))
-            raise DataError(f"{sheet.where(cells.index(cell))}: {column!r} {found}. Write {choices}.")
-    return [meanings[cell.casefold()] for cell in cells]
+def _labels_from(file: LabelsFile, sheet: Sheet) -> list[str]:
+    if not (file.names_samples and "sample" in sheet):
+        if len(file.rows) != len(sheet):
+            raise DataError(
+                f"{file.path}: has {len(file.rows)} labels, but {sheet.path} has {len(sheet)} rows. "
+                "Give one for each row, or a 'sample' column in both files."
+            )
+        return [row.label for row in file.rows]
+    samples, labels = sheet.texts("sample"), {}
+    for sample in dict.fromkeys(samples):
+        if not (row := file.find([sample])):
+            place = sheet.where(samples.index(sample))
+            raise DataError(f"{place}: sample {sample[:80]!r} has no row in {file.path}. Add one.")
+        labels[sample] = row.label
+    return [labels[sample] for sample in samples]
 
 
 def _read_samples(sheet: Sheet) -> list[str]:
@@ -169,20 +164,24 @@ def _kind(sheet: Sheet, samples: list[str], wanted: str | None) -> str:
     # `time` is also a function of the C library, so it may head a column of call counts.
     found = "counter" if "time" in sheet and len(set(samples)) * 2 <= len(samples) else "sample"
     if wanted == "counter" and not ("time" in sheet and "sample" in sheet):
-        raise DataError(f"{sheet.path}: is not a counter table, which has 'sample' and 'time' columns.")
+        raise DataError(
+            f"{sheet.path}: is not a counter table, which has 'sample' and 'time' columns. "
+            "`trapline dataset import --format perf` makes one from traces."
+        )
     if wanted == "sample" and found == "counter":
         raise DataError(f"{sheet.path}: is a counter table, but this detector needs one row per sample.")
     return wanted or found
 
 
-def _feature_positions(sheet: Sheet, reserved: tuple[str, ...]) -> list[int]:
+def feature_columns(sheet: Sheet, clocks: list[str]) -> tuple[list[int], list[str]]:
+    """The positions of the columns that hold measurements, and a note for each column of text."""
     # An unnamed first column is the row index that pandas and R write.
     index = 0 if column_key(sheet.header[0]) in ("", "unnamed:_0") else None
+    reserved = {*DESCRIPTIVE, *clocks}
     positions = [i for i, name in enumerate(sheet.header) if column_key(name) not in reserved and i != index]
     # In a row or two, text is as likely a slip as a remark, and is reported as one.
-    for position in [position for position in positions if len(sheet) > 2 and sheet.holds_prose(position)]:
-        log.warning("%s: column %r holds no numbers, and is ignored.", sheet.path, sheet.header[position])
-        positions.remove(position)
+    remarks = [position for position in positions if len(sheet) > 2 and sheet.holds_prose(position)]
+    positions = [position for position in positions if position not in remarks]
     if not positions:
         raise DataError(
             f"{sheet.path}: has no columns of numbers, only {', '.join(map(repr, sheet.header[:9]))}."
@@ -191,7 +190,7 @@ def _feature_positions(sheet: Sheet, reserved: tuple[str, ...]) -> list[int]:
         if count > 1 or not name:
             fault = f"{count} columns are named {name!r}" if name else "a column has no name"
             raise DataError(f"{sheet.path}: {fault}. Give each column a name of its own.")
-    return positions
+    return positions, [f"column {sheet.header[i]!r} holds no numbers, and is ignored" for i in remarks]
 
 
 def _check_agreement(sheet: Sheet, samples: list[str], column: str, cells: list[str]) -> None:
@@ -207,8 +206,7 @@ def _check_agreement(sheet: Sheet, samples: list[str], column: str, cells: list[
 def _check_times(sheet: Sheet, samples: list[str], time: np.ndarray) -> None:
     if np.isnan(time).any():
         raise DataError(f"{sheet.where(int(np.isnan(time).argmax()))}: 'time' is empty. Give it in seconds.")
-    numbers = {sample: number for number, sample in enumerate(dict.fromkeys(samples))}
-    owner = np.array([numbers[sample] for sample in samples])
+    owner = numbered(samples)
     order = np.lexsort((time, owner))
     repeated = order[1:][(np.diff(owner[order]) == 0) & (np.diff(time[order]) == 0)]
     if len(repeated):

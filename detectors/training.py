@@ -38,6 +38,8 @@ def train(
             raise DataError(f"Only multitier learns in batches. Train {detector.name} on all the data anew.")
         table = updating.detector.learned_.updated_with(table)
     learned = table if all_rows else table[table.split != "test"]
+    if not len(learned):
+        raise DataError(f"{table.source}: every row's split is `test`. To learn from them, give --all-rows.")
     log.info("%s: learning from %d samples", detector.name, len(learned))
     fitted = detector.clone().fit(learned)
     scores, basis = None, "Not measured: no evaluation was asked for."

@@ -17,5 +17,5 @@ class Windowed(CounterDetector):
     """Passes over the training windows. With 0, the recipe's own number, cut short on large tables."""
 
     def _fit_rolling(self, table: Table) -> Rolling:
-        self.require_within(window=(2, 200), overlap=(0, 0.99), epochs=(0, 1000), seed=(0, 2**31 - 1))
+        self.require_within(window=(2, 200), overlap=(0, 0.99), epochs=(0, 1000))
         return fit_rolling(table, self.window, self.overlap)

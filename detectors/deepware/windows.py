@@ -29,7 +29,7 @@ class Rolling:
     def require_step(self, step: float, what: str) -> None:
         if not self.same_step(step):
             raise DataError(
-                f"{what} has a reading every {step * 1000:.4g} ms, but the model's step is "
+                f"{what} has a reading every {step * 1000:.6g} ms, but the model's step is "
                 f"{self.step * 1000:.4g} ms. Record at one step, with times in seconds, or train a model "
                 "for each step."
             )

@@ -1,7 +1,7 @@
 """From many files, one sample each, to one table."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,77 +9,49 @@ import numpy as np
 
 from detectors.delimited import column_key
 from detectors.errors import DataError
-from detectors.importers.labels import Declared, Labels
+from detectors.importers.files import path_names, stem
 from detectors.importers.measured import Measured
+from detectors.labels import DESCRIPTIVE, Declared, LabelsFile
 from detectors.table import Table
-from detectors.tables import DESCRIPTIVE
 
 
 class Imported(NamedTuple):
     path: Path
     measured: Measured
     declared: Declared
-
-
-def find_files(paths: Iterable[Path], reports: bool, ignored: Collection[Path] = ()) -> list[Path]:
-    """Each named file, and those in each named folder, once. `reports` narrows a folder to JSON reports."""
-    found: dict[Path, Path] = {}
-    skipped = {path.resolve() for path in ignored}
-    for path in paths:
-        files = [path]
-        if path.is_dir():
-            files = sorted(
-                file for file in path.rglob("[!.]*") if file.is_file() and file.resolve() not in skipped
-            )
-            if reports:
-                files = _reports(files)
-            if not files:
-                raise DataError(f"{path}: holds no {'JSON reports' if reports else 'files'}.")
-        for file in files:
-            found.setdefault(file.resolve(), file)
-    return list(found.values())
-
-
-def _reports(files: list[Path]) -> list[Path]:
-    """In a sandbox's own storage, an analysis has other JSON files beside its `reports` folder."""
-    files = [file for file in files if ".json" in map(str.lower, file.suffixes)]
-    analyses = {
-        file.parent.parent for file in files if (file.parent.name, _stem(file)) == ("reports", "report")
-    }
-    return [file for file in files if file.parent.name == "reports" or analyses.isdisjoint(file.parents)]
-
-
-def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
-
-
-def _names(path: Path, measured: Measured) -> Iterator[str]:
-    """What a labels file may call a sample: a hash, or any tail of its path, with or without the ending."""
-    yield from measured.hashes
-    for start in range(len(parts := path.resolve().parts)):
-        yield str(Path(*parts[start:]))
-        yield str(Path(*parts[start:-1], _stem(path)))
-    yield from (str(path), path.name, _stem(path))
+    listed: bool
+    """Whether a labels file has a row for it."""
 
 
 def read_files(
-    files: Iterable[Path], read: Callable[[Path], Measured], labels: Labels
+    files: Iterable[Path], read: Callable[[Path], Measured], default: Declared, labels: LabelsFile | None
 ) -> tuple[list[Imported], dict[Path, str]]:
     """The samples, and a message for each file that gave none."""
+    if labels and not labels.names_samples:
+        raise DataError(f"{labels.path}: names no samples. Add a 'sample' column of file names or hashes.")
+    if labels and labels.rows[0].split:  # A table has a split in every row, or in none.
+        default = default._replace(split="train")
     imported, failed = [], {}
     for path in files:
         try:
             measured = read(path)
-            imported.append(Imported(path, measured, labels.of(_names(path, measured), path)))
+            row = labels.find([*measured.hashes, *path_names(path)]) if labels else None
+            if labels and not (row or default.label):
+                raise DataError(
+                    f"{path}: has no row in {labels.path}. Add one, or give a default with --label."
+                )
         except DataError as error:
             failed[path] = str(error)
+        else:
+            declared = row._replace(family=row.family or default.family) if row else default
+            imported.append(Imported(path, measured, declared, row is not None))
     return imported, failed
 
 
 def _sample_names(imported: list[Imported]) -> list[str]:
-    stems = Counter(_stem(item.path) for item in imported)
+    stems = Counter(stem(item.path) for item in imported)
     names = [
-        next(iter(item.measured.hashes), _stem(item.path) if stems[_stem(item.path)] == 1 else str(item.path))
+        next(iter(item.measured.hashes), stem(item.path) if stems[stem(item.path)] == 1 else str(item.path))
         for item in imported
     ]
     first: dict[str, Imported] = {}
@@ -118,7 +90,8 @@ def assemble(imported: list[Imported], counts: bool) -> Table:
     )
     times = [item.measured.time for item in imported if item.measured.time is not None]
     # A function called `split` must not pass for the table's own column.
-    names = [f"{name}()" if column_key(name) in (*DESCRIPTIVE, "") else name for name in features]
+    reserved = {*DESCRIPTIVE, "", *(["time"] if times else [])}
+    names = [f"{name}()" if column_key(name) in reserved else name for name in features]
     time = np.concatenate(times) if times else None
     return Table.of(
         names,

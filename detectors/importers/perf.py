@@ -96,5 +96,7 @@ def trace(path: Path, found: list[Count]) -> Measured:
     events = list(dict.fromkeys(event for reading in readings.values() for event in reading))
     if absent := sorted({count.event for count in found if count.value is None} - set(events)):
         notes.append(f"left out as <not supported>: {', '.join(absent)}")
+    if lacking := sum(len(events) - len(reading) for reading in readings.values()):
+        notes.append(f"left {lacking} counts empty, as their lines are missing or damaged")
     values = np.array([[reading.get(event, math.nan) for event in events] for reading in readings.values()])
     return Measured(events, values, np.array(list(readings)), notes=notes)

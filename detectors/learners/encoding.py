@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detectors.table import numbered
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -47,8 +49,7 @@ class Encoding:
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct row first stands, and which of them each row is."""
-    numbers: dict[bytes, int] = {}
-    owner = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+    owner = numbered(row.tobytes() for row in rows)
     return np.unique(owner, return_index=True)[1], owner
 
 

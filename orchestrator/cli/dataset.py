@@ -1,6 +1,6 @@
 """`trapline dataset`: the tables that detectors learn from."""
 
-import json
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli import versions
+from orchestrator.cli.detectors import check_output
+from orchestrator.cli.output import as_json_option, print_json, say
 from orchestrator.errors import BadInput
+from orchestrator.figures import printable
 
 if TYPE_CHECKING:
     from detectors.importers.measured import Measured
@@ -47,7 +50,7 @@ def dataset() -> None:
 @click.option("--events", metavar="NAME,...", help="perf: new names for the events, in order.")
 @click.option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="perf: of a timestamp column.")
 @click.option("--skip-bad", is_flag=True, help="Leave out files that can't be imported, and list them.")
-@click.option("--json", "as_json", is_flag=True, help="Print a summary as JSON.")
+@as_json_option
 def import_(
     paths: tuple[Path, ...],
     source: str,
@@ -60,20 +63,18 @@ def import_(
     **how: Any,
 ) -> None:
     """Turn another tool's output, one file per sample, into a table."""
-    from rich.console import Console
-    from rich.progress import track
-
-    from detectors.importers.assemble import assemble, find_files, read_files
-    from detectors.importers.labels import Declared, Labels
+    from detectors.importers.assemble import assemble, read_files
+    from detectors.importers.files import find_files
+    from detectors.labels import Declared, LabelsFile
     from detectors.tables import write_table
 
     read = _reader(source, **how)
     side_files = [path for path in (labels, how["known_hashes"]) if path]
     files = find_files(paths, reports=source == "cuckoo", ignored=side_files)
-    _guard_inputs(out, files + side_files)
-    console = Console(stderr=True)
-    progress = track(files, "Reading", console=console, transient=True, disable=not console.is_terminal)
-    imported, failed = read_files(progress, read, Labels(Declared(label or "", family), labels))
+    check_output(out, files + side_files)
+    listing = LabelsFile(labels) if labels else None
+    with click.progressbar(files, label="Reading", file=sys.stderr, hidden=not sys.stderr.isatty()) as shown:
+        imported, failed = read_files(shown, read, Declared(label or "", family), listing)
     if failed and not (skip_bad and imported):
         advice = ["Nothing was written. --skip-bad leaves such files out."] if imported else []
         raise BadInput("\n".join([*_some(list(failed.values())), *advice]))
@@ -81,20 +82,16 @@ def import_(
     write_table(table, out)
 
     notes = [f"{item.path}: {note}." for item in imported for note in item.measured.notes]
-    unlabelled = (
-        [] if label or labels else ["No --label or --labels: this table can be scored, not trained on."]
-    )
-    for line in (*_some([f"Skipped {message}" for message in failed.values()]), *_some(notes), *unlabelled):
-        click.echo(line, err=True)
+    if labels and (unlisted := sum(not item.listed for item in imported)):
+        notes.insert(0, f"{labels}: has no row for {unlisted} of {len(imported)} samples, taken as {label}.")
+    for line in _some([f"Skipped {message}" for message in failed.values()]) + _some(notes):
+        say(line)
+    if not (label or labels):
+        say("No --label or --labels: this table can be scored, not trained on.")
     if as_json:
         skipped = [{"path": str(path), "reason": reason} for path, reason in failed.items()]
-        summary = {
-            "out": str(out),
-            "kind": table.kind,
-            "samples": len(table),
-            "features": len(table.features),
-        }
-        click.echo(json.dumps(summary | {"skipped": skipped, "notes": notes}))
+        shape = {"kind": table.kind, "samples": len(table), "features": len(table.features)}
+        print_json({"out": str(out), **shape, "skipped": skipped, "notes": notes})
     else:
         size = f"{len(table)} samples, {len(table.features)} columns of measurements"
         click.echo(f"Wrote a {table.kind} table to {click.format_filename(out)}: {size}.")
@@ -111,22 +108,20 @@ def _reader(
         from detectors.importers.cuckoo_traits import read_known_hashes, read_traits
 
         return partial(read_traits, known=read_known_hashes(known_hashes) if known_hashes else ())
-    from detectors.importers import api_monitor, cuckoo, traces
+    if source == "cuckoo":
+        from detectors.importers.cuckoo import read_api_counts
 
-    if source == "perf":
-        names = [name.strip() for name in events.split(",")] if events else []
-        if len(set(names) - {""}) < len(names):
-            raise BadInput("--events needs a different name for each event.")
-        return partial(traces.read_trace, time_unit=time_unit, events=names)
-    return cuckoo.read_api_counts if source == "cuckoo" else api_monitor.read_call_list
+        return read_api_counts
+    from detectors.importers import api_monitor, traces
 
-
-def _guard_inputs(out: Path, inputs: list[Path]) -> None:
-    if out.exists() and any(out.samefile(path) for path in inputs):
-        raise BadInput(f"{out} is among the files to read, and would be overwritten. Give another --out.")
+    if source == "api-monitor":
+        return api_monitor.read_call_list
+    names = [name.strip() for name in events.split(",")] if events else []
+    if len(set(names) - {""}) < len(names):
+        raise BadInput("--events needs a different name for each event.")
+    return partial(traces.read_trace, time_unit=time_unit, events=names)
 
 
 def _some(messages: list[str]) -> list[str]:
-    """The first few, with no character that a terminal would act on."""
-    shown = ["".join(c if c.isprintable() else "?" for c in message) for message in messages[:MOST_MESSAGES]]
+    shown = list(map(printable, messages[:MOST_MESSAGES]))
     return shown + ([f"... and {len(messages) - len(shown)} more."] if len(messages) > len(shown) else [])

@@ -1,9 +1,9 @@
 """`trapline evaluate`, `train` and `predict`."""
 
-import json
 import logging
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -11,7 +11,7 @@ import click
 
 from detectors.registry import DETECTORS, RECIPES
 from orchestrator import figures
-from orchestrator.cli.output import as_json_option
+from orchestrator.cli.output import as_json_option, print_json, say
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def _learning_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.argument("name", metavar="DETECTOR", type=click.Choice(list(DETECTORS), case_sensitive=False)),
         click.argument("data", type=click.Path(path_type=Path)),
-        click.option("--labels", type=FILE, help="Labels under the header `y`, for a table that has none."),
+        click.option("--labels", type=FILE, help="A CSV of labels: by sample, or one for each row."),
         click.option("--recipe", type=click.Choice(RECIPES), help="Our best (the default), or the paper's."),
         click.option("--seed", type=click.IntRange(0, 2**31 - 1), help="For folds and learners. Default: 0."),
         click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="Set a parameter."),
@@ -71,12 +71,13 @@ def evaluate(
 
     DATA is a table's file, or a built dataset: v3, latest or v3/GROUP.
     """
-    from detectors import evaluation
-    from detectors.estimator import make_detector
-
-    _begin(predictions, inputs=[data, labels])
-    detector = _configured(make_detector(name), params, recipe=recipe, seed=seed)
+    show_progress()
+    for output in filter(None, (predictions, plots)):
+        check_output(output, [data, labels])
+    detector = _detector(name, None, params, recipe=recipe, seed=seed)
     table = _table(data, detector, labels=labels)
+    from detectors import evaluation  # takes a second, for which bad input need not wait
+
     result = evaluation.evaluate(detector, table, paper_protocol=protocol == "paper", **plan)
     _show(result.summary, figures.evaluation_text, as_json)
     if predictions:
@@ -107,17 +108,16 @@ def train(
     no_scores: bool,
 ) -> None:
     """Train DETECTOR (deepware, multitier or apicalls) on DATA, and save the model."""
-    from detectors import training
-    from detectors.estimator import make_detector
-    from detectors.models import file_name, save_model
-
-    _begin(out, inputs=[data, labels])
+    show_progress()
+    check_output(out or Path(f"{name}-HASH.model"), [data, labels])
     earlier = _model(update) if update else None
     if earlier and earlier.detector.name != name:
         raise BadInput(f"{update}: is a model of {earlier.detector.name}, not of {name}.")
-    detector = earlier.detector.clone() if earlier else make_detector(name)
-    detector = _configured(detector, params, recipe=recipe, seed=seed)
+    detector = _detector(name, earlier, params, recipe=recipe, seed=seed)
     table = _table(data, detector, labels=labels)
+    from detectors import training
+    from detectors.models import file_name, save_model
+
     model = training.train(detector, table, updating=earlier, all_rows=all_rows, scored=not no_scores)
     out = out or Path(file_name(model))
     model = save_model(model, out)
@@ -134,7 +134,9 @@ def predict(model_file: Path, data: Path, out: Path | None, no_explain: bool, as
     """Score each sample of DATA with MODEL, and say what drove the score."""
     from detectors import prediction
 
-    _begin(out, inputs=[model_file, data])
+    show_progress()
+    if out:
+        check_output(out, [model_file, data])
     model = _model(model_file)
     table = _table(data, model.detector, model.card.get("group"), labelled=False)
     result = prediction.predict(model, table, explain=not no_explain)
@@ -168,16 +170,10 @@ def _model(name: Path) -> "Model":
 
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(figures.printable(record.getMessage()), err=True)
+        say(figures.printable(record.getMessage()))
 
 
 _PROGRESS = _Progress()
-
-
-def _begin(output: Path | None, inputs: list[Path | None]) -> None:
-    if output and output.resolve() in [path.resolve() for path in inputs if path]:
-        raise BadInput(f"{output}: is also an input, and would be lost. Choose another name for the output.")
-    show_progress()
 
 
 def show_progress() -> None:
@@ -187,21 +183,35 @@ def show_progress() -> None:
     log.propagate = False
 
 
-def _configured(detector: "Detector", params: tuple[str, ...], **options: Any) -> "Detector":
+def check_output(output: Path, inputs: Sequence[Path | None]) -> None:
+    """Before the work, which may take minutes."""
+    if any(path and os.path.realpath(path) == os.path.realpath(output) for path in inputs):
+        raise BadInput(f"{output}: is also an input, and would be overwritten. Choose another name.")
+    if not os.path.exists(output):  # noqa: PTH110 (Path.exists raises in a folder that is not ours)
+        folder = next(filter(os.path.exists, output.absolute().parents))
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            raise BadInput(f"{output}: can't be written, as {folder} is no folder that you may write in.")
+
+
+def _detector(name: str, earlier: "Model | None", params: tuple[str, ...], **options: Any) -> "Detector":
+    """Set as the earlier model was, or by default, but for the options and parameters that are given."""
     from pydantic import TypeAdapter, ValidationError
 
     from detectors.estimator import make_detector
 
-    chosen = {name: value for name, value in options.items() if value is not None}
-    for name, _, text in (param.partition("=") for param in params):
+    detector = earlier.detector if earlier else make_detector(name)
+    usual, types = detector.get_params(), get_type_hints(type(detector))
+    chosen = {key: value for key, value in options.items() if value is not None}
+    for key, _, text in (param.partition("=") for param in params):
         try:
-            chosen[name] = TypeAdapter(get_type_hints(type(detector)).get(name, str)).validate_python(text)
+            chosen[key] = TypeAdapter(types[key] if key in usual else str).validate_python(text)
         except ValidationError as error:
-            raise BadInput(f"--param {name}={text}: {error.errors()[0]['msg']}.") from error
-    return make_detector(detector.name, **detector.get_params() | chosen)
+            raise BadInput(f"--param {key}={text}: {error.errors()[0]['msg']}.") from error
+    return make_detector(name, **usual | chosen)
 
 
 def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], list[str]], as_json: bool) -> None:
-    click.echo(
-        json.dumps(result, indent=1) if as_json else "\n".join(map(figures.printable, as_text(result)))
-    )
+    if as_json:
+        print_json(result)
+    else:
+        click.echo("\n".join(map(figures.printable, as_text(result))))

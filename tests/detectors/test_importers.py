@@ -206,6 +206,9 @@ def test_real_perf_output():
         "Run 4,,\n,,\n0,5,6\n0.01,7,8\n",
         "Run 4\n\nTimestamp;e1;e2\n0;5;6\n0,01;7;8\n",
         "timestamp,e1,e2\n0,5,6\n10,7,8\n",
+        "Run 4\nsep=;\n0;5;6;\n;;;\n0,01;7;8;\n",
+        "timestamp,e1,label,e2\n0,5,1,6\n0.01,7,1,8\n",
+        "2024-03-25,,\ntimestamp,e1,e2,,,\n0,5,6,,,\n0.01,7,8,,,\n",
         "1700000000.25,5,6\n1700000000.26,7,8\n",
     ],
 )
@@ -213,6 +216,19 @@ def test_deepware_files_give_seconds_with_or_without_a_header(saved, text):
     trace = read_trace(saved(text))
     assert (trace.features, trace.time.tolist()) == (["e1", "e2"], [0, 0.01])
     assert trace.values.tolist() == [[5, 6], [7, 8]]
+
+
+def test_a_trace_may_have_missing_counts_remarks_and_its_unit_in_the_header(saved):
+    np.testing.assert_equal(read_trace(saved("0,,6\n0.01,NaN,8\n")).values, [[NAN, 6], [NAN, 8]])
+    trace = read_trace(saved("Time (ms),e1,remark\n0,5,ok\n0.5,6,\n1,7,\n"))
+    assert (trace.features, trace.time.tolist()) == (["e1"], [0, 0.0005, 0.001])
+    assert "'remark' holds no numbers" in trace.notes[0]
+
+
+def test_a_count_that_the_programs_output_ran_into_is_told(saved):
+    lines = [f"0.{n}00000001,7,,{event},1,100.00,," for n in (1, 2, 3) for event in ("cs", "cycles")]
+    lines[2] = "working... " + lines[2]
+    assert "left 1 counts empty" in read_trace(saved("\n".join(lines))).notes[0]
 
 
 def test_an_unclear_time_unit_is_asked_for(saved):
@@ -230,6 +246,8 @@ def test_an_unclear_time_unit_is_asked_for(saved):
         ("0.100000001,<not supported>,,cycles,0,100.00,,\n", "every event"),
         ("0.100000001,1,,cs,1,100.00,,\n0.200000001,lots,,cs,1,100.00,,\n", "line 2"),
         ("timestamp,e1\n0.01,1\n0.01,2\n", "line 3"),
+        ('{"interval" : 0.100000001, "event" : "cs"}\n', "is JSON"),
+        ("cycles,branches\n1,5\n2,6\n", "no readings with a time"),
         ("timestamp,e1\n0.01,x\n", "line 2, column 'e1'"),
     ],
 )

@@ -113,3 +113,15 @@ def test_the_wrong_shape_is_refused(table):
 def test_columns_match_in_any_case_unless_case_is_all_that_tells_them_apart():
     found = Table.of(["_Exit", "_exit", "cache misses", "NTCLOSE"], [[1, 2, 3, 4]])
     assert found.positions(["_exit", "_Exit", "exit", "cache-misses", "NtClose"]) == [1, 0, -1, 2, 3]
+
+
+def test_a_labels_file_that_names_samples_is_matched_by_name_and_not_by_row(table, tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("sample,label\nb,benign\nr,ransomware\n")
+    for text in ("sample,NtClose\nr,3\nb,1\n", "sample,time,cycles\nr,0,3\nr,1,4\nb,0,1\nb,1,2\n"):
+        assert table(text, labels=labels).labels.tolist() == ["ransomware", "benign"]
+    with pytest.raises(DataError, match="line 3: sample 'x' has no row"):
+        table("sample,NtClose\nr,3\nx,1\n", labels=labels)
+    labels.write_text("sample,label\nr,benign\nr,ransomware\n")
+    with pytest.raises(DataError, match="line 3: 'r' is described differently at line 2"):
+        table("sample,NtClose\nr,3\n", labels=labels)

@@ -54,6 +54,22 @@ def test_traces_of_the_same_name_stay_apart_and_take_labels_by_path():
     assert [values.tolist() for _, values in table.traces()] == [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]
 
 
+def test_a_labels_file_is_matched_by_any_naming_column_and_a_default_is_told():
+    put("labels.csv", f"name,sha256,label,split\nsetup.exe,{'1' * 64},1,test\nsetup.exe,{'3' * 64},0,test\n")
+    result = run("--format cuckoo analyses --labels labels.csv --label benign --out out.csv")
+    assert "no row for 1 of 2 samples, taken as benign" in result.stderr
+    table = read_table(Path("out.csv"))
+    assert (list(table.labels), list(table.split)) == (["ransomware", "benign"], ["test", "train"])
+
+
+def test_hidden_folders_are_passed_over_and_no_event_passes_for_the_time():
+    for name in ("runs/a.csv", "runs/.ipynb_checkpoints/a-checkpoint.csv"):
+        put(name, "timestamp,a\n0.01,1\n0.02,3\n")
+    assert run("--format perf runs --events time --label benign --out out.csv").exit_code == 0
+    table = read_table(Path("out.csv"))
+    assert (list(table.samples), table.features) == (["a"], ("time()",))
+
+
 def test_a_bad_file_writes_nothing_unless_it_may_be_skipped():
     put("analyses/\x1b[2J.json", "{")
     line = "--format cuckoo analyses --label benign --out out.csv"

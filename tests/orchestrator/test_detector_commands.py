@@ -49,6 +49,11 @@ def test_a_trained_model_scores_a_table_without_labels():
     ]
 
 
+def test_an_output_that_cannot_be_written_is_refused_before_the_training():
+    result = trapline("train apicalls t.csv --out t.csv/model")
+    assert "can't be written" in result.stderr and "learning" not in result.stderr
+
+
 def test_a_multitier_model_learns_a_new_batch():
     assert (
         "Scores: Models of the same recipe" in trapline("train multitier t.csv --recipe paper --out m").stdout
@@ -73,11 +78,14 @@ def test_hostile_names_stay_text():
     [
         ("evaluate apicalls nowhere.csv", "nowhere.csv: can't be read"),
         ("evaluate apicalls t.csv --param depth=3", "no parameter 'depth'"),
+        ("evaluate apicalls t.csv --param name=x", "no parameter 'name'"),
+        ("evaluate apicalls t.csv --split given", "no 'split' column"),
+        ("evaluate apicalls .", "is a folder"),
+        ("evaluate apicalls t.csv --plots t.csv/plots", "can't be written"),
         ("evaluate apicalls t.csv --param trees=many", "valid integer"),
         ("evaluate apicalls t.csv --param trees=0", "trees is 0"),
         ("evaluate apicalls t.csv --split time", "no 'first_seen' dates"),
         ("train apicalls t.csv --out t.csv", "is also an input"),
-        ("train apicalls t.csv --no-scores --out t.csv/model", "can't be written"),
         ("predict t.csv t.csv", "is not a trapline model"),
     ],
 )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from db.store import Store
-from detectors.tables import DESCRIPTIVE
+from detectors.labels import DESCRIPTIVE
 from detectors.traits import catalogue
 from workers.datasets.extracts import EXTRACTOR, UNREADABLE, read_counters
 from workers.datasets.manifest import TABLES, Part, Stored

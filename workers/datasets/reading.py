@@ -13,8 +13,9 @@ from db.models import Dataset
 from db.store import Store
 from detectors.delimited import write_csv
 from detectors.errors import DataError
+from detectors.labels import DESCRIPTIVE
 from detectors.table import Table
-from detectors.tables import DESCRIPTIVE, write_paper_layout, write_table
+from detectors.tables import write_paper_layout, write_table
 from workers.datasets.manifest import MANIFEST, Manifest, Part
 
 
@@ -30,13 +31,7 @@ class Version:
         return [name for name, section in self.manifest.groups.items() if detector in section.tables]
 
     def table(self, detector: str, group: str) -> Table:
-        parts = list(self._parts(detector, group))
-        names = ("values", "samples", "labels", "families", "first_seen", "split")
-        whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        if parts[0].kind == "counter":
-            traces = [time for part in parts for time, _ in part.traces()]
-            whole |= {"time": np.concatenate(traces), "bounds": np.cumsum([0, *map(len, traces)])}
-        return Table(parts[0].source, parts[0].features, **whole)
+        return Table.joined(list(self._parts(detector, group)))
 
     def export(self, folder: Path) -> Iterator[Path]:
         """Yields each group's folder once it is written."""
