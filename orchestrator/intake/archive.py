@@ -1,9 +1,10 @@
-"""What the readers of zip and 7z have in common."""
+"""How an archive is told from a sample, and what the readers of zip and 7z have in common."""
 
 import errno
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+MAGIC = {b"PK\x03\x04": "zip", b"PK\x05\x06": "zip", b"PK\x07\x08": "zip", b"7z\xbc\xaf": "7z"}
 WRONG_PASSWORD = "wrong password, or damaged encrypted data. Give the password with --password"
 
 
@@ -23,6 +24,12 @@ class Archive(Protocol):
 
     def extract(self, targets: dict[int, Path]) -> dict[int, str]:
         """Write members, by position, to these files. Returns the cause for each that failed."""
+
+
+def archive_format(path: Path) -> str | None:
+    """By four bytes, all that is read outside the confined child. A self-extracting program is none."""
+    with path.open("rb", buffering=0) as file:
+        return MAGIC.get(file.read(4))
 
 
 def cause(error: Exception, encrypted: bool = False) -> str:

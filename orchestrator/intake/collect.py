@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter
 
+from orchestrator.intake.archive import archive_format
 from orchestrator.intake.candidate import Candidate, Limits, Rejected
 from orchestrator.intake.files import File, unreadable, walk
-from orchestrator.intake.formats import archive_format
 from orchestrator.intake.manifest import Row, read_manifest
 from orchestrator.intake.program import pack, parts
 from orchestrator.intake.unpack import Found, too_large, unpack

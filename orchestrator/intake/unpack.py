@@ -5,8 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from orchestrator.intake.archive import Archive, Member, Unusable, cause
-from orchestrator.intake.formats import archive_format
+from orchestrator.intake.archive import Archive, Member, Unusable, archive_format, cause
 from orchestrator.intake.program import find_entry, pack, parts
 
 MIB = 1 << 20

@@ -83,8 +83,7 @@ def _score_row(score: Score, model: "Model", row: dict[str, float | None]) -> No
     detector = model.detector
     table = Table.of(detector.features_, [[row.get(name) for name in detector.features_]])
     _fill(score, model, float(detector.score_samples(table)[0]), detector.explain(table)[0])
-    score.explanation += f" Seen in the first {model.card['horizon']:g} s."
-    score.explanation = score.explanation.strip()
+    score.explanation = f"{score.explanation} Seen in the first {model.card['horizon']:g} s.".strip()
 
 
 def _score_counters(
