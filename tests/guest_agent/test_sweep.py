@@ -2,6 +2,9 @@
 
 import ntpath
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from guest_agent import hooks, sweep
 from guest_agent import protocol as p
 from guest_agent.sweep import Entry, Sweeper, Trap
@@ -86,3 +89,39 @@ def test_the_default_hook_set_has_every_call_that_the_paper_names():
     LockWindowUpdate CsrClientCallServer CryptDeriveKey GetUserNameA GetUserNameW socket NtCreateProcessEx
     VirtualAllocEx SetBkMode"""
     assert set(named.split()) <= {name for names in hooks.default_set().values() for name in names}
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["write", "delete", "add", "move folder"]), st.integers(0, 11)), max_size=4
+    )
+)
+def test_listing_only_the_folders_that_changed_finds_what_listing_all_does(changes):
+    paths = [rf"{FOLDER}\f{number % 2}\g{number % 3}\{number}.txt" for number in range(12)]
+    files = Files({path: (path.encode(), 1) for path in [*paths, PROFILE + r"\AppData\log"]})
+    full, narrow = (Sweeper(files, [], [FOLDER], PROFILE) for _ in range(2))
+    for sweeper in (full, narrow):
+        for entry in sweeper.stock():
+            if entry.path in paths:
+                sweeper.add(Trap.of(entry.path, 1, entry.path.encode()))
+            else:
+                sweeper.bystanders.add(entry.path.lower())
+    changed = set()
+    for change, number in changes:
+        path, folder = paths[number], ntpath.dirname(paths[number])
+        if change == "move folder":
+            for old in [old for old in files if old.startswith(folder + "\\")]:
+                files[old.replace(folder, rf"{PROFILE}\AppData\moved{number}")] = files.pop(old)
+            changed |= {ntpath.dirname(folder), PROFILE + r"\AppData"}
+        elif path in files and change == "add":
+            files[rf"{folder}\new\deep\note.txt"] = (b"note", 2)
+            changed.add(folder)
+        elif path in files:
+            files.pop(path) if change == "delete" else files.update({path: (path.upper().encode(), 1)})
+            changed.add(folder if change == "delete" else path)
+    listed, scan = [], files.scan
+    expected = reported(full.sweep(None))
+    files.scan = lambda folder: listed.append(folder) or scan(folder)
+    assert reported(narrow.sweep({path.lower() for path in changed}, only_there=True)) == expected
+    assert changes or not listed

@@ -47,7 +47,7 @@ class Reader:
         if to != NAME_SERVER and not (to == GATEWAY and port == 67):
             if to not in self._names:
                 yield Contacted("address", str(to))
-            if port and not (is_tcp and port in (80, 443) and to in self._names):
+            if port and not (is_tcp and port in (80, 443)):
                 yield Contacted("url", f"{'tcp' if is_tcp else 'udp'}://{self._names.get(to, to)}:{port}")
         if is_udp and port == 53:
             for question in dpkt.dns.DNS(inside.data).qd[:1]:

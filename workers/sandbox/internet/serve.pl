@@ -43,11 +43,12 @@ $lab->autoflush;
 my ($issuer, $key) = (PEM_file2cert($authority), PEM_file2key($authority));
 sub certify {
     my $name = Net::SSLeay::get_servername($_[0]) or return 0;
-    my ($certificate) = CERT_create(
+    my ($certificate, $own_key) = CERT_create(
         subject => { commonName => substr $name, 0, 64 }, subjectAltNames => [[DNS => $name]], purpose => 'server',
-        not_before => 283996800, not_after => 4133980800, issuer => [$issuer, $key], key => $key,
+        not_before => 283996800, not_after => 4133980800, issuer => [$issuer, $key],
     );
     Net::SSLeay::use_certificate($_[0], $certificate);
+    Net::SSLeay::use_PrivateKey($_[0], $own_key);
     return 0;
 }
 IO::Socket::SSL::set_defaults(
