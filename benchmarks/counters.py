@@ -73,7 +73,8 @@ def agents_share(home: Home) -> None:
     for bits in (64, 32, 64):
         program = drill("delayed", home.folder, bits, f"{DOCUMENTS} 1000")
         receipt = home.json(
-            "submit", program.path, "--args", program.args, "--mode", "quiet", "--timeout", 20, "--again"
+            *("submit", program.path, "--args", program.args, "--again"),
+            *("--mode", "quiet", "--timeout", 20, "--user", "idle"),  # the user's work is not the agent's
         )
         with closing(
             as_root(until(lambda: watched_qemu(home.processes())), home.folder / "templates")

@@ -16,6 +16,13 @@ def timed(home: Home, programs: list[Program], mode: str) -> float:
     return time.monotonic() - began - sum(report["timing"]["observed"] for report in reports)
 
 
+def overhead(home: Home, mode: str, extra: int) -> tuple[float, float]:
+    """Seconds for each extra sample, and for a whole command with two."""
+    programs = distinct(drill("counted", home.folder, args="10"), extra + 4)
+    few, many = timed(home, programs[:2], mode), timed(home, programs[2:], mode)
+    return (many - few) / extra, few
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--extra", type=int, default=12)
@@ -23,14 +30,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Home(Path(folder)) as home:
         home.run("template", "build", "reference")
-        programs = distinct(drill("counted", home.folder, args="10"), 2 * (arguments.extra + 4))
         for mode in arguments.modes:
-            few, many = (
-                timed(home, [programs.pop() for _ in range(n)], mode) for n in (2, 2 + arguments.extra)
-            )
-            print(
-                f"{mode}: {(many - few) / arguments.extra:.2f} s an extra sample; {few:.1f} s for a command with 2"
-            )
+            each, two = overhead(home, mode, arguments.extra)
+            print(f"{mode}: {each:.2f} s an extra sample; {two:.1f} s for a command with 2")
 
 
 if __name__ == "__main__":

@@ -158,7 +158,7 @@ def test_an_interactive_run_gives_the_screen_to_the_analyst_alone(home, compiled
     command = home.start(
         "analyze", compiled("echo.exe", ECHO).path, "--interactive", "--timeout", 15, "--json"
     )
-    path = command.stderr.readline().split("`vncviewer ")[1].split("`")[0]
+    path = next(line for line in command.stderr if "vncviewer" in line).split("`")[1].split()[1]
     with socket.socket(socket.AF_UNIX) as viewer, viewer.makefile("rb") as said:
         until(lambda: viewer.connect_ex(path) == 0)
         assert Path(path).stat().st_mode & 0o077 == 0

@@ -67,7 +67,7 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
         for thread in guest.vcpu_threads if plan.cores else ():
             os.sched_setaffinity(thread, plan.cores or ())
 
-    observer, started = Observer(plan.decoys, settings.evidence_mb << 20), datetime.datetime.now(datetime.UTC)
+    observer = Observer(plan.decoys, settings.evidence_mb << 20)
     with ExitStack() as collectors:
         if plan.screen:
             collectors.enter_context(Screen(guest.box, plan.screen)).opened.wait(settings.step_seconds)
@@ -85,6 +85,7 @@ def record(guest: Guest, plan: Plan, live: Live | None = None) -> Recording:
             with guest.step("Launching the sample", patience):
                 guest.link.send(replace(plan.parcel.launch, hooks=plan.options.hooks if traced else None))
                 observer.await_launch(guest.link, patience)
+        started = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=observer.now)
         counters.listener = live.listener(observer.zero) if live else None
         limit = plan.options.timeout + settings.step_seconds
         with guest.box.deadline(limit, "Observing"), Camera(guest.box) as camera:
