@@ -10,7 +10,7 @@ import numpy as np
 
 from detectors.delimited import write_csv
 from detectors.estimator import CounterDetector, Detector, Watch
-from detectors.folds import Folds, make_folds, twin_groups
+from detectors.folds import Folds, make_folds, own_split, twin_groups
 from detectors.metrics import measure, measure_alarms
 from detectors.table import RANSOMWARE, Table
 
@@ -59,15 +59,11 @@ def evaluate(
     paper_protocol: bool = False,
 ) -> Evaluation:
     """Fit copies of `detector` fold by fold. Its `seed` also draws the folds."""
-    plan = make_folds(table, split, folds, detector.seed, keep_identical)
-    without_repeats = None
-    if plan.split == "given" and plan.dropped and table.kind == "sample" and not keep_identical:
-        # A table's own split is used as it stands, so that figures compare with those published for it.
-        without_repeats = plan
-        note = (
-            f"{plan.dropped} training rows repeat a tested row, which flatters: see the figures without them."
-        )
-        plan = replace(make_folds(table, "given", keep_identical=True), groups=plan.groups, notes=[note])
+    if split in ("auto", "given") and any(table.split) and table.kind == "sample" and not keep_identical:
+        # It is used as it stands, so that figures compare with those published for it.
+        plan, without_repeats = own_split(table)
+    else:
+        plan, without_repeats = make_folds(table, split, folds, detector.seed, keep_identical), None
     plan = replace(plan, pairs=plan.pairs[:first_folds])
     outcomes = _out_of_fold(detector, detector.name, table, plan)
     if plan.split == "family":  # No model can name a family that it never saw.

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -21,8 +21,6 @@ class Folds:
     """For each fold, the positions of its training samples and of its test samples."""
     groups: np.ndarray
     """Equal for samples that count as one."""
-    dropped: int
-    """Training rows that were left out because they repeat a tested sample."""
     notes: list[str]
 
 
@@ -53,7 +51,26 @@ def make_folds(
     if keep_identical:
         notes.append("Identical rows may be on both sides of a fold, so these figures may be too high.")
     _check(table, split, apart)
-    return Folds(split, apart, groups, dropped, notes)
+    return Folds(split, apart, groups, notes)
+
+
+def own_split(table: Table) -> tuple[Folds, Folds | None]:
+    """A table's own split as it stands, and without the training rows that repeat a tested one.
+
+    The second is None if there are no such rows, or if a class has no others.
+    """
+    stated = replace(make_folds(table, "given", keep_identical=True), groups=twin_groups(table), notes=[])
+    [(train, test)] = stated.pairs
+    repeats = np.isin(stated.groups[train], stated.groups[test])
+    if not repeats.any():
+        return stated, None
+    note = f"{repeats.sum()} training rows repeat a tested row, which flatters"
+    if len(set(table.is_ransomware[train[~repeats]])) < 2:
+        return replace(
+            stated, notes=[f"{note}. Without them, a class would have nothing to learn from."]
+        ), None
+    apart = replace(stated, pairs=[(train[~repeats], test)])
+    return replace(stated, notes=[f"{note}: see the figures without them."]), apart
 
 
 def twin_groups(table: Table) -> np.ndarray:

@@ -12,7 +12,7 @@ from detectors.errors import DataError
 from detectors.labels import DESCRIPTIVE, LABEL_WORDS, LabelsFile, read_families, read_labels, read_split
 from detectors.table import Table, numbered
 
-__all__ = ["LABEL_WORDS", "Table", "feature_columns", "read_table", "write_paper_layout", "write_table"]
+__all__ = ["LABEL_WORDS", "feature_columns", "read_table", "write_paper_layout", "write_table"]
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import numpy as np
 from detectors.errors import DataError
 from detectors.estimator import Detector
 from detectors.evaluation import assess, evaluate
-from detectors.folds import make_folds
+from detectors.folds import own_split
 from detectors.models import Model
 from detectors.multitier.detector import MultiTier
 from detectors.table import Table
@@ -64,13 +64,14 @@ def train(
 
 def _scores(fitted: Detector, table: Table, held_out: bool) -> tuple[dict[str, Any] | None, str]:
     try:
-        if held_out and not make_folds(table, "given").dropped:
+        if held_out and not own_split(table)[0].notes:  # which would tell of repeats
             return assess(fitted, table[table.split == "test"]), "This model, on the table's test rows."
         split = "given" if "test" in table.split else "random"
         scores = evaluate(fitted, table, split=split, first_folds=1 if table.kind == "counter" else None)
     except DataError as error:  # A table that is too small to test on can still be learned from.
         return None, f"Not measured: {error}"
-    return scores.summary, "Models of the same recipe, on samples that they had not seen."
+    basis = "Models of the same recipe, on samples that they had not seen."
+    return scores.summary, " ".join([basis, *scores.summary["notes"]])
 
 
 def _describe(table: Table) -> dict[str, Any]:

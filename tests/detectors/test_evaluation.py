@@ -74,6 +74,15 @@ def test_a_tables_own_split_is_used_and_its_repeats_are_shown_apart(copied):
     assert "30 training rows repeat a tested row" in summary["notes"][0]
 
 
+def test_a_tables_own_split_is_used_even_if_a_class_has_only_repeats_to_learn_from():
+    traits = [[1, 1], [0, 1], [0, 0], [1, 1], [0, 1]]
+    labels = ["ransomware", "benign", "benign", "ransomware", "benign"]
+    table = Table.of(["a", "b"], traits, labels=labels, split=["train"] * 3 + ["test"] * 2)
+    summary = evaluate(Memoriser(), table).summary
+    assert summary["tested"] == 2 and "without_repeats" not in summary
+    assert "2 training rows repeat a tested row" in summary["notes"][0]
+
+
 def test_two_runs_of_one_sample_stay_together(synthetic):
     table = synthetic()
     table = replace(table, samples=np.tile(table.samples[:45], 2))

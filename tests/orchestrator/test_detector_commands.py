@@ -49,6 +49,16 @@ def test_a_trained_model_scores_a_table_without_labels():
     ]
 
 
+def test_training_says_when_repeated_rows_flatter_its_scores():
+    rows = [
+        f"{label},{side},{n}"
+        for side in ("train", "test")
+        for n, label in enumerate(("benign", "ransomware"))
+    ]
+    Path("few.csv").write_text("\n".join(["label,split,Encrypt", *rows]))
+    assert "2 training rows repeat a tested row" in trapline("train multitier few.csv --recipe paper").stdout
+
+
 def test_an_output_that_cannot_be_written_is_refused_before_the_training():
     result = trapline("train apicalls t.csv --out t.csv/model")
     assert "can't be written" in result.stderr and "learning" not in result.stderr
