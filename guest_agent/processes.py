@@ -17,6 +17,7 @@ _SUSPENDED, _NEW_GROUP = 0x4, 0x200
 _QUERY_READ_WAIT = 0x0400 | 0x0010 | 0x100000
 _SUSPEND_RESUME, _SET_QUOTA, _TERMINATE = 0x800, 0x100, 0x1
 _BREAKAWAY_OK = 0x800
+_STILL_ACTIVE = 259
 _NEW_PROCESS, _EXIT_PROCESS, _ABNORMAL_EXIT_PROCESS = 6, 7, 8
 _EXTENDED_LIMITS, _COMPLETION_PORT = 9, 7
 
@@ -83,9 +84,7 @@ class Tree:
             elif what.value == _NEW_PROCESS:
                 self._started(pid.value, in_job=True)
             elif what.value in (_EXIT_PROCESS, _ABNORMAL_EXIT_PROCESS) and pid.value in self._handles:
-                handle, status = self._handles.pop(pid.value), DWORD()
-                known = handle and win32.GetExitCodeProcess(handle, byref(status))
-                self._send(Ended(pid.value, status.value if known else None))
+                self._send(Ended(pid.value, _status(self._handles.pop(pid.value))))
                 if not self._handles:
                     self.empty.set()
 
@@ -117,6 +116,11 @@ def _all_pids() -> set[int]:
     return set(pids[: size.value // ctypes.sizeof(DWORD)])
 
 
+def _status(handle: int) -> int | None:
+    status = DWORD()
+    return status.value if handle and win32.GetExitCodeProcess(handle, byref(status)) else None
+
+
 def _describe(handle: int) -> tuple[int, str, str]:
     """A process's parent, image and command line. What can't be read is left empty."""
     basics, image, size = (ctypes.c_size_t * 6)(), ctypes.create_unicode_buffer(1024), DWORD(1024)
@@ -132,7 +136,8 @@ def _describe(handle: int) -> tuple[int, str, str]:
         (parameters,) = struct.unpack("P", read(basics[1] + 0x20, 8))
         length, text = struct.unpack("HP", read(parameters + 0x70, 16))
         command = read(text, length).decode("utf-16-le", "replace").rstrip("\0")
-        if command or win32.WaitForSingleObject(handle, 20) == 0:
+        if command or _status(handle) != _STILL_ACTIVE:
             break
+        win32.Sleep(20)  # not a wait on the process, which under Wine returns at once until it has a thread
     win32.QueryFullProcessImageNameW(handle, 0, image, byref(size))
     return basics[5], image.value, command

@@ -76,6 +76,7 @@ GetCursorPos = _bind("user32", "GetCursorPos", BOOL, POINTER)
 GetDlgCtrlID = _bind("user32", "GetDlgCtrlID", c_int, HANDLE)
 GetForegroundWindow = _bind("user32", "GetForegroundWindow", HANDLE)
 GetSystemMetrics = _bind("user32", "GetSystemMetrics", c_int, c_int)
+GetThreadDesktop = _bind("user32", "GetThreadDesktop", HANDLE, DWORD)
 GetUserObjectInformationW = _bind(
     "user32", "GetUserObjectInformationW", BOOL, HANDLE, c_int, POINTER, DWORD, POINTER
 )

@@ -41,8 +41,12 @@ class User:
         self._dialogs, self._escape = Dialogs(desk, self._send), Escape(desk, self._send)
         self._seated.set()
         with suppress(Stopped):
+            # The shell may still be coming up. What is seen once the launch is known may be the sample's.
+            present = desk.others()
             while not self._launch:
+                desk.furniture.update(present)
                 desk.wait(0.25)
+                present = desk.others()
             follow(self._launch.steps, desk, self._send)
             if self._launch.user:
                 self._live(self._launch.user, Random(self._launch.seed))
@@ -53,6 +57,7 @@ class User:
     def _live(self, profile: dict[str, Any], random: Random) -> None:
         self._answers, self._looked = profile["dialogs"], time.perf_counter()
         work = Work(self._desk, self._pause, self._own_folder, self._folders, profile, self._send)
+        shortest, longest = profile["pause"]
         names, weights = zip(*profile["weights"].items(), strict=True)
         self._pause(random.uniform(0.6, 1.4))
         work.mouse(Random(random.random()))
@@ -64,7 +69,7 @@ class User:
                 getattr(work, name)(dice)
             except OSError as error:  # the sample may hold a file, or the network may be off
                 self._send(Acted("gave up", f"{name}: {error}"))
-            self._pause(random.triangular(*profile["pause"], profile["pause"][0]))
+            self._pause(random.triangular(shortest, longest, shortest))
 
     def _pause(self, seconds: float) -> None:
         """Wait, with an eye on the screen."""

@@ -32,7 +32,8 @@ class Desk:
         # Once through, so that fonts and input are loaded before the guest is saved.
         self.open("Notes", "-", insist=True)
         self.wait(0.5)
-        self._furniture = set(_visible(win32.EnumWindows))
+        self.furniture = {self.window}
+        """Windows that are not the sample's."""
         self.close()
         hands.jump(400, 300)
 
@@ -46,8 +47,8 @@ class Desk:
             raise Stopped
 
     def others(self) -> list[int]:
-        """Windows that have appeared since the agent started, from the top down."""
-        return [window for window in _visible(win32.EnumWindows) if window not in self._furniture]
+        """From the top down."""
+        return [window for window in _visible(win32.EnumWindows) if window not in self.furniture]
 
     def open(self, title: str, text: str = "", insist: bool = False) -> None:
         """The window takes the focus only from an empty desktop, unless we insist."""

@@ -1,6 +1,7 @@
 """Notices a window that covers the whole screen, and tries to get away from it."""
 
 import ctypes
+import threading
 import time
 from ctypes.wintypes import POINT
 
@@ -18,7 +19,7 @@ _SPOT = (60, 80)
 class Escape:
     def __init__(self, desk: Desk, send: Send) -> None:
         self._desk, self._send = desk, send
-        self._home = _input_desktop()
+        self._home = _name(win32.GetThreadDesktop(threading.get_native_id()))
         self._due: float | None = None
 
     def look(self) -> None:
@@ -50,8 +51,12 @@ class Escape:
 
 
 def _input_desktop() -> str:
+    name = _name(desktop := win32.OpenInputDesktop(0, False, 1))
+    win32.CloseDesktop(desktop)
+    return name
+
+
+def _name(desktop: int) -> str:
     name = ctypes.create_unicode_buffer(128)
-    if desktop := win32.OpenInputDesktop(0, False, 1):
-        win32.GetUserObjectInformationW(desktop, _NAME, name, ctypes.sizeof(name), None)
-        win32.CloseDesktop(desktop)
+    win32.GetUserObjectInformationW(desktop, _NAME, name, ctypes.sizeof(name), None)
     return name.value

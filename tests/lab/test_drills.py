@@ -51,7 +51,10 @@ def test_a_trickle_shows_as_damage_over_time(reports):
 
 def test_detached_children_are_followed(reports):
     for part in reports["children"]["recordings"]:
-        assert sum("item.exe" in process["image"] for process in part["processes"]) == 4
+        images = [process["image"] for process in part["processes"] if process["descendant"]]
+        assert len(images) == 4
+        # Only a traced recording holds each child until it has been looked at.
+        assert sum("item.exe" in image for image in images) >= (4 if part["mode"] == "traced" else 3)
 
 
 def test_the_simulated_user_answers_a_dialog(reports):
