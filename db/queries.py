@@ -85,14 +85,24 @@ def progress(session: Session, batches: list[Batch]) -> list[Progress]:
         found[batch].verdicts.update({verdict: count} if verdict else {})
         if state in UNFINISHED:
             last_rank[batch] = max(rank, last_rank.get(batch, rank))
-    if last_rank and (pace := _seconds_per_run(session)):
+    if last_rank and (pace := seconds_per_run(session)):
         for batch, rank in last_rank.items():
             ahead = select(func.count()).where(Run.state.in_(UNFINISHED), Run.rank <= rank)
             found[batch].seconds_left = round(pace * (session.scalar(ahead) or 0), 1)
     return list(found.values())
 
 
-def _seconds_per_run(session: Session) -> float | None:
+def totals(session: Session) -> tuple[Counter[str], Counter[str]]:
+    """All runs by state, and by verdict."""
+    states, verdicts = Counter[str](), Counter[str]()
+    counts = select(Run.verdict, Run.state, func.count()).group_by(Run.verdict, Run.state)
+    for verdict, state, count in session.execute(counts):
+        states[state] += count
+        verdicts.update({verdict: count} if verdict else {})
+    return states, verdicts
+
+
+def seconds_per_run(session: Session) -> float | None:
     """Across the whole lab. None until something has run, or while no slot is at work."""
     latest = select(Run.finished - Run.started).where(Run.finished.is_not(None)).order_by(Run.finished.desc())
     lengths = [length for length in session.scalars(latest.limit(PACE_FROM)) if length]

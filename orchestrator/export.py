@@ -1,24 +1,31 @@
-"""A run as one encrypted zip. Members are named by number: what the guest called a file is in `files.csv`."""
+"""A run or a sample as an encrypted zip. What the guest called a file is in `files.csv`, and in no name."""
 
 import csv
+import hashlib
 import io
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.csv
 import pyzipper
 
+from db.models import Run
+from db.store import Store
 from detectors.delimited import csv_cell, replacing
 from guest_agent.protocol import Found, split
-from orchestrator.html.dossier import Dossier
+from orchestrator import reports
+from orchestrator.errors import BadInput
+from orchestrator.html.dossier import Dossier, gather
 from orchestrator.html.harmless import visible
 from orchestrator.html.run_page import run_page
+from orchestrator.lab import Lab, NotFound
 from orchestrator.text import report_text
 from workers.analysis.details import Details, spread
 from workers.analysis.details_files import is_whole
-from workers.evidence import Event
+from workers.evidence import CAPTURE, Event
 
 MOST_DROPPED = 100
 MOST_DROPPED_BYTES = 32 << 20
@@ -35,6 +42,7 @@ files.csv                              each file below: its path in the guest, i
 MODE/recording.json                    the conditions of the traced or the quiet recording
 MODE/events.jsonl                      all that the guest reported, without the content of files
 MODE/counters.csv                      counter readings
+MODE/capture.pcap                      the guest's network traffic
 MODE/output.bin                        the sample's standard output and error
 MODE/screenshots/                      named by seconds since launch
 MODE/dropped/                          new files, each content once
@@ -49,16 +57,40 @@ class GuestFile(NamedTuple):
     copies: int = 1
 
 
-def export(dossier: Dossier, target: Path, password: bytes) -> list[str]:
-    """Returns the names of the members."""
+@contextmanager
+def _locked_zip(target: Path, password: bytes) -> Iterator[pyzipper.AESZipFile]:
+    if not password:
+        raise BadInput("The password is empty, and the zip may hold live malware. Give one, or leave it out.")
     with (
         replacing(target) as scratch,
         pyzipper.AESZipFile(scratch, "w", pyzipper.ZIP_DEFLATED, encryption=pyzipper.WZ_AES) as archive,
     ):
         archive.setpassword(password)
+        yield archive
+
+
+def export(lab: Lab, run: Run, target: Path, password: bytes) -> tuple[list[str], str | None]:
+    """Returns the names of the members, and why traces and files are not among them, if so."""
+    dossier = gather(lab, run)
+    with _locked_zip(target, password) as archive:
         for name, content in _members(dossier):
             archive.writestr(name, content)
-        return list(archive.namelist())
+        for mode, key in reports.captures(lab, run).items():
+            archive.writestr(f"{mode}/{CAPTURE}", lab.store.read(key))
+        return list(archive.namelist()), dossier.missing
+
+
+def export_sample(store: Store, sha256: str, target: Path, password: bytes) -> list[str]:
+    """The member is named by its hash, so that no double click runs it."""
+    name, digest = f"{sha256}.bin", hashlib.sha256()
+    with _locked_zip(target, password) as archive:
+        with archive.open(name, "w", force_zip64=True) as member, suppress(FileNotFoundError):
+            for chunk in store.sample_chunks(sha256):
+                digest.update(chunk)
+                member.write(chunk)
+        if digest.hexdigest() != sha256:
+            raise NotFound(f"The stored copy of {sha256} is missing or damaged. Submit the sample again.")
+    return [name]
 
 
 def _members(dossier: Dossier) -> Iterator[tuple[str, str | bytes]]:

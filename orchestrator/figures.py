@@ -47,10 +47,14 @@ def evaluation_text(summary: dict[str, Any]) -> list[str]:
         ]
         lines += ["", *grid([["label, called", *names], *rows])]
     if "compare" in summary:
-        lines += ["", "On the same folds:", *_comparison({summary["detector"]: summary} | summary["compare"])]
+        lines += [
+            "",
+            "On the same folds:",
+            *side_by_side({summary["detector"]: summary} | summary["compare"]),
+        ]
     if "without_repeats" in summary:
         lines += ["", "Without the training rows that repeat a tested row:"]
-        lines += _comparison({summary["detector"]: summary["without_repeats"]})
+        lines += side_by_side({summary["detector"]: summary["without_repeats"]})
     if paper := summary.get("paper_protocol"):
         rows = [
             [title, paper[name], paper["published"].get(name, "")]
@@ -109,7 +113,7 @@ def _scores(summary: dict[str, Any]) -> list[str]:
     return grid(rows) + ([f"live alarm: {_cell(summary['alarms'])}"] if "alarms" in summary else [])
 
 
-def _comparison(summaries: dict[str, dict[str, Any]]) -> list[str]:
+def side_by_side(summaries: dict[str, dict[str, Any]]) -> list[str]:
     shown = ("accuracy", "precision", "recall", "fpr", "auc")
     rows = [
         ["", *shown, "mcc", *(["mcc of windows"] if any("windows" in s for s in summaries.values()) else [])]

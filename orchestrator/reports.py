@@ -77,6 +77,14 @@ def of_run(lab: Lab, run: Run) -> Report:
     return report
 
 
+def captures(lab: Lab, run: Run) -> dict[str, str]:
+    """The key of each recording's pcap in the store, by mode. Older evidence has none."""
+    from workers.evidence import CAPTURE
+
+    keys = {mode: f"{run.evidence}/{mode}/{CAPTURE}" for mode in ("traced", "quiet") if run.evidence}
+    return {mode: key for mode, key in keys.items() if lab.store.exists(key)}
+
+
 def of_batch(lab: Lab, batch: int) -> Iterator[tuple[Run, Sample, Report | None]]:
     return _rows(lab, in_batch(batch), batch)
 

@@ -69,8 +69,7 @@ def submit(
 ) -> None:
     """`receipt` fills as it goes, so that a caller who is interrupted knows what was queued."""
     versions = template_versions(lab)
-    defaults = lab.settings.model_dump(include={"mode", "timeout", "hooks"})
-    defaults |= {"template": lab.settings.default_template} | submission.options
+    defaults = default_options(lab) | submission.options
     try:
         _options(defaults, versions)
     except ValueError as error:
@@ -115,6 +114,12 @@ def _found(lab: Lab, submission: Submission) -> Iterator[Candidate | Rejected]:
             if isinstance(one, Rejected):
                 one = replace(one, reason=one.reason.replace(str(path), name))
             yield replace(one, name=name) if one.name == path.name else one
+
+
+def default_options(lab: Lab) -> dict[str, Any]:
+    """Those that the settings give."""
+    settings = lab.settings
+    return settings.model_dump(include={"mode", "timeout", "hooks"}) | {"template": settings.default_template}
 
 
 def template_versions(lab: Lab) -> dict[str, set[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from db.queries import Progress, SlotStatus
 from orchestrator.figures import printable
-from workers.analysis.report import Process, Report
+from workers.analysis.report import Contact, Process, Report
 from workers.analysis.scores import FUSION, Score
 
 CLASSES = {"A": "in place", "B": "moved first", "C": "new file, then delete"}
@@ -58,6 +58,7 @@ def _sections(report: Report) -> Iterator[tuple[str, list[str]]]:
     if calls := report.api_calls:
         top = ", ".join(f"{name} {count}" for name, count in list(calls.items())[:5])
         yield "API calls", [f"{sum(calls.values())} to {len(calls)} APIs: {top}"]
+    yield "Network", _first([f"{one.text} at {one.time:.1f} s" for one in own_contacts(report)])
     yield "Traits", [", ".join(present)] if (present := [t.title for t in report.traits if t.present]) else []
     yield "Detectors", _scores(report.detectors)
     label = " ".join(filter(None, (sample.label, sample.family)))
@@ -69,6 +70,11 @@ def _sections(report: Report) -> Iterator[tuple[str, list[str]]]:
     timing = f"{report.timing.observed:.1f} s observed, {report.timing.overhead:.1f} s overhead"
     yield "Run", [f"{report.run}, {modes}, on {report.template}, labeller {report.labeller}; {timing}"]
     yield "Evidence", [report.evidence] if report.evidence else []
+
+
+def own_contacts(report: Report) -> list[Contact]:
+    """Without what the simulated user and the system reached for."""
+    return [contact for contact in report.network if contact.by == "sample"]
 
 
 def _scores(scores: dict[str, Score]) -> list[str]:

@@ -6,7 +6,19 @@ import click
 
 from db.errors import StoreUnavailable
 from detectors.errors import DataError
-from orchestrator.cli import batches, dataset, detectors, hosts, models, reports, samples, schedule, templates
+from orchestrator.cli import (
+    batches,
+    dataset,
+    detectors,
+    hosts,
+    labels,
+    models,
+    reports,
+    samples,
+    schedule,
+    templates,
+    web,
+)
 from orchestrator.errors import BadInput, LabFailed
 from vm_templates.errors import BadTemplate, TemplateError
 
@@ -36,5 +48,6 @@ for command in (
     *(batches.status, batches.cancel, batches.retry, batches.reanalyze, batches.prune),
     *(hosts.worker, hosts.doctor, templates.template),
     *(models.model, schedule.scheduler, schedule.up),
+    *(labels.search, labels.label, web.serve, web.token),
 ):
     main.add_command(command)

@@ -3,7 +3,7 @@
 import click
 
 from orchestrator.cli.output import as_json_option, print_json
-from orchestrator.figures import day_and_time, grid
+from orchestrator.figures import day_and_time, grid, side_by_side
 
 
 @click.group()
@@ -15,26 +15,16 @@ def model() -> None:
 @as_json_option
 def list_(as_json: bool) -> None:
     """List every model, with its figures on the samples that were held out when it was trained."""
-    from db import versions
+    from orchestrator.catalogue import all_models
     from orchestrator.lab import Lab
 
-    lab = Lab()
-    with lab.session() as session:
-        found = versions.models(session)
+    found = list(all_models(Lab()).values())
     if as_json:
-        shown = ("name", "detector", "group", "current", "held_out", "sha256", "created")
-        store = lab.settings.store.rstrip("/")
-        print_json(
-            [
-                {name: getattr(row, name) for name in shown}
-                | {"dataset": f"v{row.dataset_id}", "path": f"{store}/{row.key}"}
-                for row in found
-            ]
-        )
+        print_json(found)
     elif found:
         figures = ("tested", "mcc", "auc", "recall", "fpr")
         rows = [
-            [row.name, "yes" * row.current, f"v{row.dataset_id}/{row.group}", day_and_time(row.created)]
+            [row.name, "yes" * row.current, f"{row.dataset}/{row.group}", day_and_time(row.created)]
             + [row.held_out[name] for name in figures]
             for row in found
         ]
@@ -48,13 +38,28 @@ def list_(as_json: bool) -> None:
 @as_json_option
 def promote(name: str, as_json: bool) -> None:
     """Make MODEL the one that scores its group's runs, whatever its figures."""
-    from db import versions
-    from orchestrator.datasets import find_model
+    from orchestrator import datasets
     from orchestrator.lab import Lab
 
-    lab = Lab()
-    row, _ = find_model(lab, name)
-    with lab.session() as session:
-        versions.promote(session, row)
+    row = datasets.promote(Lab(), name)
     text = f"{row.name} now scores {row.group}. `trapline reanalyze` brings earlier reports up to date."
     print_json({"name": row.name, "group": row.group}) if as_json else click.echo(text)
+
+
+@model.command()
+@click.argument("names", metavar="MODEL...", nargs=-1, required=True)
+@as_json_option
+def compare(names: tuple[str, ...], as_json: bool) -> None:
+    """Set models side by side, on the samples that were held out from all of them."""
+    from orchestrator import comparison
+    from orchestrator.lab import Lab
+
+    found = comparison.compare(Lab(), names)
+    if as_json:
+        print_json(found)
+        return
+    if shared := found[0].shared:
+        click.echo(f"On the {shared['tested']} samples that were held out from all of them:")
+    else:
+        click.echo("They share no held-out samples of both classes, so each stands on its own:")
+    click.echo("\n".join(side_by_side({one.model.name: one.shared or one.own for one in found})))

@@ -1,18 +1,19 @@
 """`trapline report` and `export`."""
 
 import gc
-import json
 import os
 from pathlib import Path
+from typing import get_args
 
 import click
 
+from orchestrator import formats
 from orchestrator.cli.output import as_json_option, print_json, say
 from orchestrator.errors import BadInput
 
 run_argument = click.argument("name", metavar="RUN_OR_SHA256")
 FILE = click.Path(dir_okay=False, path_type=Path)
-STYLES = {".txt": "text", ".json": "json", ".html": "html", ".htm": "html"}
+STYLES: dict[str, formats.Format] = {".txt": "text", ".json": "json", ".html": "html", ".htm": "html"}
 
 
 def write(file: Path, text: str) -> None:
@@ -27,32 +28,25 @@ def write(file: Path, text: str) -> None:
 @click.option(
     "--format",
     "style",
-    type=click.Choice(["text", "json", "html"]),
+    type=click.Choice(get_args(formats.Format)),
     help="Default: by the ending of --out, or text.",
 )
 @click.option("--out", type=FILE, help="Write it here, and not to standard output.")
 @as_json_option
-def report(name: str, style: str | None, out: Path | None, as_json: bool) -> None:
+def report(name: str, style: formats.Format | None, out: Path | None, as_json: bool) -> None:
     """Print a run's report, or a sample's latest."""
     click.get_current_context().call_on_close(gc.enable)
     gc.disable()  # all that is read stays in use, and searching it for garbage only costs time
-    from orchestrator import reports, text
+    from orchestrator import reports
     from orchestrator.lab import Lab
 
     if as_json and (out or style == "html"):
         raise click.UsageError("--json prints the report as JSON. Leave it out with --out or --format html.")
-    style = "json" if as_json else style or STYLES.get(out.suffix.lower() if out else "", "text")
+    if as_json and style in (None, "text"):
+        style = "json"
+    style = style or STYLES.get(out.suffix.lower() if out else "", "text")
     lab = Lab()
-    run = reports.find_run(lab, name)
-    if style == "html":
-        from orchestrator.html.dossier import gather
-        from orchestrator.html.run_page import run_page
-
-        document = run_page(gather(lab, run))
-    elif style == "json":
-        document = json.dumps(reports.of_run(lab, run).model_dump(mode="json"), indent=2)
-    else:
-        document = text.report_text(reports.of_run(lab, run))
+    document = formats.document(lab, reports.find_run(lab, name), style)
     if out:
         write(out, document + "\n")
     else:
@@ -64,28 +58,27 @@ def report(name: str, style: str | None, out: Path | None, as_json: bool) -> Non
 @run_argument
 @click.option("--out", type=FILE, help="Default: run-NUMBER.zip, unless that exists.")
 @click.option("--password", default="infected", show_default=True)
+@click.option("--sample", is_flag=True, help="Pack the sample itself instead, by default as SHA256.zip.")
 @as_json_option
-def export(name: str, out: Path | None, password: str, as_json: bool) -> None:
+def export(name: str, out: Path | None, password: str, sample: bool, as_json: bool) -> None:
     """Pack a run's report, traces, dropped files and a few decoys in an AES-encrypted zip."""
     from orchestrator import reports
-    from orchestrator.export import export as pack
-    from orchestrator.html.dossier import gather
+    from orchestrator.export import export as export_run
+    from orchestrator.export import export_sample
     from orchestrator.lab import Lab
 
-    if not password:
-        raise BadInput(
-            "The password is empty, and dropped files may be live malware. Give one, or leave it out."
-        )
-    lab = Lab()
+    lab, missing = Lab(), None
     run = reports.find_run(lab, name)
-    target = out or Path(f"run-{run.id}.zip")
+    target = out or Path(f"{run.sha256}.zip" if sample else f"run-{run.id}.zip")
     if not out and target.exists():
         raise BadInput(f"{target} exists. Name a file with --out, which may replace it.")
-    dossier = gather(lab, run)
-    members = pack(dossier, target, os.fsencode(password))
-    if dossier.missing:
-        say(f"{dossier.missing}, so the zip lacks its traces and files.")
+    if sample:
+        members = export_sample(lab.store, run.sha256, target, os.fsencode(password))
+    else:
+        members, missing = export_run(lab, run, target, os.fsencode(password))
+    if missing:
+        say(f"{missing}, so the zip lacks its traces and files.")
     if as_json:
-        print_json({"run": run.id, "file": str(target), "members": members, "missing": dossier.missing})
+        print_json({"run": run.id, "file": str(target), "members": members, "missing": missing})
     else:
         click.echo(f"Wrote {click.format_filename(target)}: {len(members)} files.")

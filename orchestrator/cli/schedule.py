@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from orchestrator.cli.web import host_option, port_option
 from orchestrator.errors import LabFailed
 
 
@@ -26,12 +27,14 @@ def scheduler() -> None:
 
 @click.command()
 @click.option("--slots", type=click.IntRange(1, 256), help="Samples to run at once.")
-def up(slots: int | None) -> None:
-    """Run `worker` and `scheduler` together. SIGTERM or Ctrl-C finishes the runs in hand; a second, not."""
+@host_option
+@port_option
+def up(slots: int | None, host: str | None, port: int | None) -> None:
+    """Run `worker`, `scheduler` and `serve` together. SIGTERM or Ctrl-C finishes the runs in hand; a second, not."""
     from orchestrator import settings
 
     settings.load()  # so that a wrong setting is reported once
-    commands = [["worker", *(["--slots", str(slots)] if slots else [])], ["scheduler"]]
+    commands = [["worker", *_given(slots=slots)], ["scheduler"], ["serve", *_given(host=host, port=port)]]
     parts = {os.pidfd_open(part.pid): part for part in map(_start, commands)}
     asked = []
 
@@ -49,6 +52,10 @@ def up(slots: int | None) -> None:
         part.wait()
     if not asked[0]:
         raise LabFailed(f"`trapline {commands[list(parts.values()).index(first)][0]}` stopped unasked.")
+
+
+def _given(**options: object) -> list[str]:
+    return [f"--{name}={value}" for name, value in options.items() if value is not None]
 
 
 def _start(arguments: list[str]) -> "subprocess.Popen[bytes]":

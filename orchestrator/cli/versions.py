@@ -10,33 +10,18 @@ from orchestrator.errors import BadInput
 from orchestrator.figures import day_and_time, grid, printable
 
 if TYPE_CHECKING:
-    from db.models import Dataset
     from orchestrator.lab import Lab
 
 name_argument = click.argument("name", metavar="[VERSION]", default="latest")
 
 
-def _describe(lab: "Lab", dataset: "Dataset") -> dict[str, Any]:
-    path = f"{lab.settings.store.rstrip('/')}/{dataset.folder}"
-    return {name: getattr(dataset, name) for name in ("name", "sha256", "samples")} | {"path": path}
-
-
 def _in_full(lab: "Lab", name: str) -> tuple[dict[str, Any], str]:
     """A version as JSON values, and as text."""
-    from orchestrator.datasets import find_version
-    from workers.datasets.manifest import CARD, TABLES
+    from orchestrator.datasets import contents, find_version
 
-    version = find_version(lab, name)
-    found = _describe(lab, version.dataset)
-    found["tables"] = [
-        {"detector": detector, "group": group, "samples": len(section.entries), "sha256": table.sha256}
-        | {"path": f"{found['path']}/{group}/{TABLES[detector]}"}
-        for group, section in version.manifest.groups.items()
-        for detector, table in section.tables.items()
-    ]
-    card = lab.store.read(f"{version.dataset.folder}/{CARD}").decode()
-    lines = [*card.splitlines(), "", "Files", *(f"  {table['path']}" for table in found["tables"])]
-    return found | {"card": card}, "\n".join(map(printable, lines if found["tables"] else lines[:-2]))
+    found = contents(lab, find_version(lab, name))
+    lines = [*found.card.splitlines(), "", "Files", *(f"  {table.path}" for table in found.tables)]
+    return vars(found), "\n".join(map(printable, lines if found.tables else lines[:-2]))
 
 
 @click.command()
@@ -76,18 +61,13 @@ def build(train: bool, as_json: bool) -> None:
 @as_json_option
 def list_(as_json: bool) -> None:
     """List the versions, and what the last nightly job did."""
-    from sqlalchemy import select
-
-    from db import versions
-    from db.models import Night
+    from orchestrator import catalogue
     from orchestrator.lab import Lab
 
     lab = Lab()
-    with lab.session() as session:
-        datasets = versions.datasets(session)
-        night = session.scalar(select(Night).order_by(Night.due.desc()).limit(1))
+    datasets = list(catalogue.all_datasets(lab).values())
     if as_json:
-        print_json([_describe(lab, dataset) | {"created": dataset.created} for dataset in datasets])
+        print_json(datasets)
         return
     labels = ("ransomware", "malware", "benign")
     rows = [
@@ -101,13 +81,9 @@ def list_(as_json: bool) -> None:
     ]
     lines = grid([["version", "built (UTC)", *labels, "hash"], *rows])
     lines = lines if rows else ["No dataset yet. `trapline dataset build` makes one."]
-    if night:
-        outcome = night.outcome or f"Not finished; attempts: {night.attempts}. The scheduler's log says more."
-        lines += [
-            "",
-            f"The job due at {day_and_time(night.due)}:",
-            *(f"  {line}" for line in outcome.splitlines()),
-        ]
+    if night := catalogue.last_night(lab):
+        due, outcome = night
+        lines += ["", f"The job due at {day_and_time(due)}:", *(f"  {line}" for line in outcome.splitlines())]
     click.echo("\n".join(map(printable, lines)))
 
 
@@ -128,13 +104,12 @@ def show(name: str, as_json: bool) -> None:
 @as_json_option
 def export(name: str, out: Path, as_json: bool) -> None:
     """Write a version as CSV, in the layouts of the three papers."""
-    from orchestrator.datasets import find_version
+    from orchestrator.datasets import export_csv, find_version
     from orchestrator.lab import Lab
 
     if out.exists() and any(out.iterdir()):
         raise BadInput(f"{out} is not empty, and its files would mix with these. Give another --out.")
-    if not (folders := list(map(str, find_version(Lab(), name).export(out)))):
-        raise BadInput(f"{name} has no tables. `trapline dataset show` says what was left out.")
+    folders = list(map(str, export_csv(find_version(Lab(), name), out)))
     print_json(folders) if as_json else click.echo("\n".join(printable(f"Wrote {one}") for one in folders))
 
 

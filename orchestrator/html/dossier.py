@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 
-import zstandard
-
-from db.models import Run
-from db.store import Store, sample_key
+from db.models import Correction, Run
 from detectors.traits.facts import FileFacts
 from guest_agent.protocol import ProtocolError
-from orchestrator import reports
+from orchestrator import reports, samples
 from orchestrator.lab import Lab
-from workers.analysis.details import Details, details, hashes
+from workers.analysis.details import Details, details
+from workers.analysis.details_files import Dropped
 from workers.analysis.report import Report
 from workers.filing import Evidence, decoys_in
 from workers.settings import Options
@@ -26,11 +24,30 @@ class Dossier:
     hashes: dict[str, str] = field(default_factory=dict)
     missing: str | None = None
     """Why recordings that the report tells of have no details."""
+    corrections: list[Correction] = field(default_factory=list)
+
+    @property
+    def leading_first(self) -> list[Details]:
+        return sorted(
+            self.details.values(), key=lambda one: one.recording.conditions.mode != self.report.timeline
+        )
+
+    @property
+    def dropped(self) -> list[Dropped]:
+        """Both recordings leave much the same, so these come from the first that has any."""
+        return next((one.dropped for one in self.leading_first if one.dropped), [])
+
+    @property
+    def used(self) -> dict[str, list[str]] | None:
+        return self.details["traced"].used if "traced" in self.details else None
 
 
 def gather(lab: Lab, run: Run) -> Dossier:
     report = reports.of_run(lab, run)
-    dossier = Dossier(report, Options.model_validate_json(run.options), hashes=_hashes(lab.store, run.sha256))
+    dossier = Dossier(
+        report, Options.model_validate_json(run.options), hashes=samples.hashes(lab, run.sha256)
+    )
+    dossier.corrections = samples.history(lab, run.sha256)
     findings = {part.mode: part for part in report.recordings}
     try:
         evidence = Evidence.load(lab.store, run)
@@ -44,12 +61,3 @@ def gather(lab: Lab, run: Run) -> Dossier:
         gone = "is not in the store" if run.evidence else "was pruned"
         dossier.missing = f"The evidence of this run {gone}"
     return dossier
-
-
-def _hashes(store: Store, sha256: str) -> dict[str, str]:
-    """Empty unless the store holds the very sample. It is unpacked in memory only."""
-    try:
-        found = hashes(zstandard.ZstdDecompressor().read_to_iter(store.read(sample_key(sha256))))
-    except (FileNotFoundError, zstandard.ZstdError):
-        return {}
-    return found if found["sha256"] == sha256 else {}

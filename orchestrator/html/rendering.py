@@ -37,7 +37,7 @@ def environment() -> Environment:
         percent=percent,
         size=size,
         short=short,
-        moment=_moment,
+        moment=moment,
         host=harmless.host,
         sentence=lambda text: text[:1].upper() + text[1:],
         upto=lambda text, longest: escape(harmless.harmless(text, longest)),
@@ -68,6 +68,6 @@ def size(count: int) -> str:
     return f"{count} B" if count < 1000 else f"{short(count)[:-1]} {short(count)[-1]}B"
 
 
-def _moment(when: datetime.datetime | float) -> str:
+def moment(when: datetime.datetime | float) -> str:
     seconds = when.timestamp() if isinstance(when, datetime.datetime) else when
     return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M} UTC"

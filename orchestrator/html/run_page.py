@@ -9,7 +9,7 @@ from orchestrator.html.rendering import render
 from orchestrator.html.timeline import Timeline, timelines
 from orchestrator.text import CLASSES
 from workers.analysis.details import Details, spread
-from workers.analysis.details_files import Dropped, Note, text_of
+from workers.analysis.details_files import Note, text_of
 from workers.analysis.report import Process, RecordingReport, Report
 from workers.analysis.scores import FUSION, Score
 
@@ -36,27 +36,25 @@ class Part:
     screenshots: list[tuple[float, bytes]]
 
 
-def run_page(dossier: Dossier) -> str:
+def run_page(dossier: Dossier, template: str = "run.html") -> str:
+    """`run/all.html` gives the report without a page around it."""
     report = dossier.report
     scores = dict(report.detectors)
     leading_first = sorted(report.recordings, key=lambda findings: findings.mode != report.timeline)
     parts = [_part(findings, dossier.details.get(findings.mode), scores) for findings in leading_first]
-    known = [part.details for part in parts if part.details]
-    traced = dossier.details.get("traced")
-    # Both recordings leave much the same, so each of these comes from the first that has any.
+    known = dossier.leading_first
     notes: list[Note] = next((details.notes for details in known if details.notes), [])
-    dropped: list[Dropped] = next((details.dropped for details in known if details.dropped), [])
     output = next((details.output for details in known if details.output), b"")
     return render(
-        "run.html",
+        template,
         dossier=dossier,
         report=report,
         parts=parts,
         fusion=scores.pop(FUSION, None),
         scores=scores,
-        used=traced.used if traced else None,
+        used=dossier.used,
         notes=notes,
-        dropped=dropped,
+        dropped=dossier.dropped,
         output=text_of(output) or output.decode("ascii", "backslashreplace"),
         folder=_shared_folder(report),
         classes=CLASSES,

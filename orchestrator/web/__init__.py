@@ -1,0 +1,1 @@
+"""The web pages and the REST API. Start at `app.py`."""

@@ -1,0 +1,9 @@
+"""The REST API. Each route only calls what the command line calls."""
+
+from fastapi import APIRouter
+
+from orchestrator.web.api import batches, datasets, models, runs, samples
+
+router = APIRouter()
+for part in (batches, runs, samples, datasets, models):
+    router.include_router(part.router)

@@ -1,0 +1,41 @@
+"""Listing, comparing and promoting models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+
+from orchestrator import catalogue, comparison, datasets, listings
+from orchestrator.web.answers import download, downloads
+from orchestrator.web.parameters import Before, Limit, TheLab
+
+MOST_COMPARED = 6
+router = APIRouter(prefix="/models", tags=["models"])
+Name = Annotated[str, Path(description="Such as apicalls-3")]
+
+
+@router.get("")
+def list_models(lab: TheLab, limit: Limit = 50, before: Before = None) -> listings.Page[catalogue.ModelEntry]:
+    """Each with its figures on the samples that were held out when it was trained."""
+    return listings.paged(catalogue.all_models(lab), limit, before)
+
+
+@router.get("/compare")
+def compare_models(
+    lab: TheLab,
+    model: Annotated[list[str], Query(min_length=1, max_length=MOST_COMPARED, description="Repeat it")],
+) -> list[comparison.Compared]:
+    """Each model's `own` figures, and its figures on the held-out samples that all of them share."""
+    return comparison.compare(lab, model)
+
+
+@router.post("/{name}/promote")
+def promote_model(lab: TheLab, name: Name) -> catalogue.ModelEntry:
+    """Make it the one that scores its group's runs, whatever its figures."""
+    return catalogue.describe_model(lab, datasets.promote(lab, name))
+
+
+@router.get("/{name}/download", **downloads("application/octet-stream"))
+def download_model(lab: TheLab, name: Name) -> Response:
+    """Its file, for `trapline predict`."""
+    row, _ = datasets.find_model(lab, name)
+    return download(lab.store.read(row.key), "application/octet-stream", f"{row.name}.model")

@@ -1,0 +1,72 @@
+"""Searching runs, and reading their reports."""
+
+from fastapi import APIRouter, Response
+
+from orchestrator import actions, export, formats, listings, reports
+from orchestrator.intake.collect import CUSTOMARY_PASSWORD
+from orchestrator.lab import NotFound
+from orchestrator.web import answers
+from orchestrator.web.answers import download, downloads
+from orchestrator.web.parameters import Before, Limit, Run, Scratch, TheLab, Wanted
+from workers.analysis.report import Report
+from workers.settings import RecordingMode
+
+PCAP = "application/vnd.tcpdump.pcap"
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+
+@router.get("")
+def list_runs(lab: TheLab, wanted: Wanted, limit: Limit = 50, before: Before = None) -> listings.RunPage:
+    """Search runs. A run must meet all that is given."""
+    return listings.runs(lab, wanted, limit, before)
+
+
+@router.get("/{run}")
+def get_run(lab: TheLab, run: Run) -> listings.RunEntry:
+    """A run's state. It has a report once `verdict` is set."""
+    return listings.run(lab, run)
+
+
+@router.get("/{run}/report", response_model=Report)
+def get_report(lab: TheLab, run: Run) -> Response:
+    """Its report. 404 until it has one."""
+    return answers.report(lab, run, "json")
+
+
+@router.get("/{run}/report/{style}", **downloads("application/json", "text/html", "text/plain"))
+def get_report_as(lab: TheLab, run: Run, style: formats.Format) -> Response:
+    """Its report as text, JSON, an offline page, Cuckoo's JSON or a MISP event."""
+    return answers.report(lab, run, style)
+
+
+@router.get("/{run}/export", **downloads("application/zip"))
+def download_export(lab: TheLab, run: Run, scratch: Scratch) -> Response:
+    """Its report, traces and dropped files, in an AES zip with the password `infected`."""
+    export.export(lab, run, file := scratch / "run.zip", CUSTOMARY_PASSWORD.encode())
+    return download(file, "application/zip", f"run-{run.id}.zip")
+
+
+@router.get("/{run}/capture/{mode}", **downloads(PCAP))
+def download_capture(lab: TheLab, run: Run, mode: RecordingMode) -> Response:
+    """One recording's network traffic."""
+    if not (key := reports.captures(lab, run).get(mode)):
+        raise NotFound(f"Run {run.id} has no capture of a {mode} recording.")
+    return download(lab.store.read(key), PCAP, f"run-{run.id}-{mode}.pcap")
+
+
+@router.post("/{run}/cancel")
+def cancel_run(lab: TheLab, run: Run) -> dict[str, int]:
+    """Stop it, if it is unfinished."""
+    return {"cancelled": actions.cancel(lab, run)}
+
+
+@router.post("/{run}/retry")
+def retry_run(lab: TheLab, run: Run) -> dict[str, int]:
+    """Queue it again, if it failed or was cancelled."""
+    return {"queued": actions.retry(lab, run)}
+
+
+@router.post("/{run}/reanalyze")
+def reanalyze_run(lab: TheLab, run: Run) -> actions.Reanalysed:
+    """Make its report again from its evidence, with today's labeller and models."""
+    return actions.reanalyse(lab, run)

@@ -1,0 +1,82 @@
+"""Pages through a dataset's rows. A version never changes, so its manifest is read once."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastapi import Depends, Query
+
+from db.models import storable
+from orchestrator import catalogue, datasets, listings
+from orchestrator.lab import Lab
+from orchestrator.web.parameters import Label
+
+_COLUMNS = {name: pa.string() for name in ("sample", "label", "family", "split")}
+_COLUMNS |= {"run": pa.int64(), "observed": pa.float64(), "flagged": pa.bool_()}
+
+
+@dataclass
+class Row:
+    sample: str
+    label: str
+    family: str
+    split: str
+    run: int
+    observed: float
+    flagged: bool
+    group: str
+
+
+@dataclass
+class RowPage(listings.Page[Row]):
+    count: int
+    """Matches on all pages."""
+
+
+async def _wanted(
+    q: Annotated[str, Query(max_length=500, description="The start of a SHA-256, or part of a family")] = "",
+    label: Literal["", Label] = "",
+    split: Literal["", "train", "test"] = "",
+    group: str = "",
+) -> pc.Expression:
+    wanted = pc.scalar(True)
+    if text := storable(q).strip().lower():
+        wanted &= pc.starts_with(pc.field("sample"), text) | pc.match_substring(pc.field("family"), text)
+    for name, value in (("label", label), ("split", split), ("group", group)):
+        if value:
+            wanted &= pc.field(name) == storable(value)
+    return wanted
+
+
+Wanted = Annotated[pc.Expression, Depends(_wanted)]
+
+
+class Opened:
+    def __init__(self, lab: Lab, name: str) -> None:
+        version = datasets.find_version(lab, name)
+        self.contents = datasets.contents(lab, version)
+        groups = version.manifest.groups
+        rows = sorted(
+            ((e, group) for group in groups for e in groups[group].entries), key=lambda row: row[0].run
+        )
+        columns = {key: pa.array([getattr(e, key) for e, _ in rows], kind) for key, kind in _COLUMNS.items()}
+        columns["group"] = pa.array([group for _, group in rows], pa.string())
+        self._table = pa.table(columns | {"place": pa.array(range(1, len(rows) + 1), pa.int64())})
+
+    def rows(self, wanted: pc.Expression, limit: int, before: int | None) -> RowPage:
+        matching = self._table.filter(wanted)
+        left = matching.filter(pc.field("place") < before) if before else matching
+        page = left.slice(max(len(left) - limit, 0)).to_pylist()[::-1]
+        places = [row.pop("place") for row in page]
+        return RowPage([Row(**row) for row in page], places[-1] if len(left) > limit else None, len(matching))
+
+
+@lru_cache(maxsize=4)
+def _opened(lab: Lab, name: str) -> Opened:
+    return Opened(lab, name)
+
+
+def opened(lab: Lab, name: str) -> Opened:
+    return _opened(lab, catalogue.dataset_row(lab, name).name)

@@ -1,0 +1,158 @@
+"""The pages. They only read: their forms send changes to the API."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from markupsafe import Markup
+
+from db import models, queries
+from db.search import Search
+from orchestrator import actions, catalogue, comparison, figures, listings, reports, samples
+from orchestrator.html import rendering
+from orchestrator.html.dossier import gather
+from orchestrator.html.run_page import run_page
+from orchestrator.lab import Lab
+from orchestrator.submission import default_options, template_versions
+from orchestrator.web import browsing, form
+from orchestrator.web.answers import page
+from orchestrator.web.api.models import MOST_COMPARED
+from orchestrator.web.parameters import Batch, Before, Run, Sample, TheLab, Wanted
+from workers.sandbox.screen import how_to_open
+from workers.settings import Options
+
+ROWS, BATCHES = 50, 20
+router = APIRouter()
+
+
+@router.get("/report.css")
+def report_style() -> Response:
+    return Response(str(rendering.environment().globals["style"]), media_type="text/css")
+
+
+@router.get("/")
+def overview(request: Request, lab: TheLab) -> Response:
+    settings = lab.settings
+    return page(
+        request,
+        "overview.html",
+        totals=listings.status(lab),
+        batches=listings.batches(lab, 5),
+        runs=listings.runs(lab, Search(), 10),
+        declared=form.DECLARED,
+        launch=form.LAUNCH,
+        templates=sorted(name for name in template_versions(lab) if "@" not in name),
+        defaults=Options(**default_options(lab)).model_dump(),
+        upload_mb=settings.web.upload_mb,
+        sample_mb=settings.intake.sample_mb,
+    )
+
+
+@router.get("/runs")
+def runs_page(request: Request, lab: TheLab, wanted: Wanted, before: Before = None) -> Response:
+    return page(request, "runs.html", runs=listings.runs(lab, wanted, ROWS, before))
+
+
+@router.get("/runs/{run}")
+def report_page(request: Request, lab: TheLab, run: Run) -> Response:
+    shown = partial(page, request, run=listings.run(lab, run), batches=actions.batches_of(lab, run))
+    if run.verdict:
+        return shown("report.html", body=_reports.of(lab, run), captures=reports.captures(lab, run))
+    screen = lab.settings.screen(run.id)
+    return shown("waiting.html", screen=how_to_open(screen) if screen.exists() else None)
+
+
+@router.get("/batches")
+def batches_page(request: Request, lab: TheLab, before: Before = None) -> Response:
+    return page(request, "batches.html", batches=listings.batches(lab, BATCHES, before))
+
+
+@router.get("/batches/{batch}")
+def progress_page(
+    request: Request, lab: TheLab, batch: Batch, wanted: Wanted, before: Before = None
+) -> Response:
+    progress = listings.batch(lab, batch)
+    with lab.session() as session:
+        awaited = queries.templates_awaited(session, batch.id) if progress.unfinished else set()
+        lacking = sorted(awaited - queries.offered_versions(session).keys())
+    runs = listings.runs(lab, replace(wanted, batch=batch.id), ROWS, before)
+    return page(request, "progress.html", batch=progress, runs=runs, lacking=lacking)
+
+
+@router.get("/samples/{digest}")
+def sample_page(request: Request, lab: TheLab, sample: Sample, before: Before = None) -> Response:
+    runs = listings.runs(lab, Search(sha256=sample.sha256), ROWS, before)
+    return page(request, "sample.html", sample=listings.sample(lab, sample), runs=runs)
+
+
+@router.get("/datasets")
+def datasets_page(request: Request, lab: TheLab, before: Before = None) -> Response:
+    found = listings.paged(catalogue.all_datasets(lab), ROWS, before)
+    return page(request, "datasets.html", datasets=found, night=catalogue.last_night(lab))
+
+
+@router.get("/datasets/{version}")
+def dataset_page(
+    request: Request, lab: TheLab, version: str, wanted: browsing.Wanted, before: Before = None
+) -> Response:
+    opened = browsing.opened(lab, version)
+    return page(request, "dataset.html", dataset=opened.contents, rows=opened.rows(wanted, ROWS, before))
+
+
+@router.get("/models")
+def models_page(request: Request, lab: TheLab, before: Before = None) -> Response:
+    known = catalogue.all_models(lab)
+    current = [one for one in known.values() if one.current]
+    others = listings.paged({number: one for number, one in known.items() if not one.current}, ROWS, before)
+    return page(request, "models.html", current=current, others=others, most=MOST_COMPARED)
+
+
+@router.get("/models/compare")
+def comparison_page(
+    request: Request, lab: TheLab, model: Annotated[list[str] | None, Query(max_length=MOST_COMPARED)] = None
+) -> Response:
+    found = comparison.compare(lab, model) if model else []
+    families = sorted({(row["label"], row["family"]) for one in found for row in one.own["families"]})
+    return page(request, "comparison.html", compared=found, families=families, metrics=figures.METRICS)
+
+
+@router.get("/docs")
+def reference_page(request: Request) -> Response:
+    schema, topics = request.app.openapi(), dict[str, list]()
+    for path, methods in schema["paths"].items():
+        for method, operation in methods.items():
+            topics.setdefault(operation["tags"][-1], []).append((method.upper(), path, operation))
+    return page(
+        request, "reference.html", schema=schema, topics=topics, address=str(request.base_url).rstrip("/")
+    )
+
+
+class _Rendered:
+    """The latest reports as HTML, by all that they are made from: reading long evidence takes most of a second."""
+
+    MOST = 16
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[bytes, Markup] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def of(self, lab: Lab, run: models.Run) -> Markup:
+        made_from = f"{len(samples.history(lab, run.sha256))} {reports.of_run(lab, run).model_dump_json()}"
+        key = hashlib.sha256(made_from.encode()).digest()
+        if body := self._kept.get(key):
+            return body
+        dossier = gather(lab, run)
+        body = Markup(run_page(dossier, "run/all.html"))
+        if not dossier.missing:
+            with self._lock:
+                self._kept[key] = body
+                if len(self._kept) > self.MOST:
+                    self._kept.popitem(last=False)
+        return body
+
+
+_reports = _Rendered()

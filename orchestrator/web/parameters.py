@@ -1,0 +1,69 @@
+"""What routes take, each checked in one place for the pages and the API."""
+
+from collections.abc import Iterator
+from pathlib import Path as FilePath
+from typing import Annotated, Literal
+
+from fastapi import Depends, Path, Query, Request
+
+from db import models
+from db.search import Search
+from orchestrator import reports, samples
+from orchestrator.lab import Lab
+from orchestrator.web import scratch
+
+MOST_NUMBER = 2**31 - 1
+Number = Annotated[int, Path(ge=1, le=MOST_NUMBER)]
+Before = Annotated[int | None, Query(ge=1, le=MOST_NUMBER, description="The `next` of the page before")]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Label = Literal["ransomware", "malware", "benign"]
+
+
+async def _lab(request: Request) -> Lab:
+    return request.app.state.lab
+
+
+TheLab = Annotated[Lab, Depends(_lab)]
+
+
+def _run(lab: TheLab, run: Number) -> models.Run:
+    return reports.run_numbered(lab, run)
+
+
+def _batch(lab: TheLab, batch: Number) -> models.Batch:
+    return reports.batch_numbered(lab, batch)
+
+
+def _sample(
+    lab: TheLab, digest: Annotated[str, Path(description="MD5, SHA-1, or 8 or more digits of the SHA-256")]
+) -> models.Sample:
+    return samples.find_sample(lab, digest)
+
+
+def _scratch(lab: TheLab) -> Iterator[FilePath]:
+    with scratch.folder(lab) as folder:
+        yield folder
+
+
+async def _search(
+    q: Annotated[
+        str,
+        Query(
+            max_length=500,
+            description="The start of an MD5, SHA-1 or SHA-256; part of a name or family; a verdict; a run's number",
+        ),
+    ] = "",
+    verdict: Literal["", "ransomware", "suspicious", "inconclusive", "benign"] = "",
+    state: Literal["", "pending", "running", "done", "failed", "cancelled"] = "",
+    label: Literal["", Label, "none"] = "",
+    family: Annotated[str, Query(max_length=500, description="Its whole name, or an alias")] = "",
+) -> Search:
+    return Search(q, verdict, state, label, family)
+
+
+Run = Annotated[models.Run, Depends(_run)]
+Batch = Annotated[models.Batch, Depends(_batch)]
+Sample = Annotated[models.Sample, Depends(_sample)]
+Scratch = Annotated[FilePath, Depends(_scratch)]
+"""Removed once the answer has been sent."""
+Wanted = Annotated[Search, Depends(_search)]

@@ -1,0 +1,117 @@
+"""Streams a form's files to disk. They lie under random names: what the sender called them is only text."""
+
+import ipaddress
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
+
+from orchestrator.errors import BadInput
+from orchestrator.intake.program import parts
+from orchestrator.lab import Lab
+from orchestrator.submission import Receipt, Submission, submit
+from orchestrator.web import scratch
+
+LONGEST_NAME = 500
+MOST_REASONS = 20
+
+
+@dataclass
+class Upload:
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """Without empty ones, which is how a form sends what was not filled in."""
+    files: dict[Path, str] = field(default_factory=dict)
+    whole: bool = False
+
+    def add_field(self, part: Field) -> None:
+        if part.value:
+            name, text = (one.decode(errors="replace") for one in (part.field_name or b"", part.value))
+            self.fields.setdefault(name, []).append(text.replace("\r\n", "\n"))
+
+    def add_file(self, part: File) -> None:
+        if part.file_name or part.size:
+            if part.in_memory:
+                part.flush_to_disk()
+            name = parts((part.file_name or b"").decode(errors="replace"))[-1]
+            self.files[Path(os.fsdecode(part.actual_file_name or b""))] = name[-LONGEST_NAME:]
+        part.close()
+
+    def end(self) -> None:
+        self.whole = True
+
+
+def takes_upload(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """For a route's decorator. It reads its own body, up to the limit in the settings."""
+    files = {
+        "type": "array",
+        "items": {"type": "string", "format": "binary"},
+        "description": "Samples or archives",
+    }
+    schema = {"type": "object", "required": ["file"], "properties": {"file": files, **properties}}
+    body = {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
+    return {"max_body_size": 1 << 60, "openapi_extra": {"requestBody": body}}
+
+
+@asynccontextmanager
+async def received(request: Request, lab: Lab) -> AsyncIterator[Upload]:
+    kind, details = parse_options_header(request.headers.get("Content-Type"))
+    if kind != b"multipart/form-data":
+        raise HTTPException(415, "Send the files as multipart/form-data, each in a field named `file`.")
+    _within_limit(lab, int(request.headers.get("Content-Length", 0)))
+    upload, most_files = Upload(), lab.settings.intake.members
+    with scratch.folder(lab) as folder:
+        config = {"UPLOAD_DIR": str(folder), "UPLOAD_DELETE_TMP": False, "MAX_MEMORY_FILE_SIZE": 0}
+        config |= {"MAX_FIELDS": 100, "MAX_FIELD_SIZE": 256 << 10}
+        try:
+            parser = FormParser(
+                kind.decode(),
+                upload.add_field,
+                upload.add_file,
+                upload.end,
+                details.get(b"boundary"),
+                config=config,
+            )
+            async for chunk in request.stream():
+                _within_limit(lab, parser.bytes_received + len(chunk))
+                await run_in_threadpool(parser.write, chunk)
+                if len(upload.files) > most_files:
+                    raise HTTPException(
+                        413, f"The upload is over the limit of {most_files} files (intake.members)."
+                    )
+        except OSError as error:
+            raise HTTPException(507, f"The lab can't keep the upload: {error.strerror or error}.") from error
+        except (FormParserError, ValueError) as error:
+            raise HTTPException(400, f"The upload is no valid form: {error}") from error
+        if not upload.whole:
+            raise HTTPException(400, "The upload was cut short. Send it again.")
+        if not upload.files:
+            raise BadInput("The upload holds no file. Send each in a field named `file`, with a file name.")
+        yield upload
+
+
+def _within_limit(lab: Lab, size: int) -> None:
+    if size > (limit := lab.settings.web.upload_mb) << 20:
+        raise HTTPException(413, f"The upload is over the limit of {limit} MiB (web.upload_mb). Split it.")
+
+
+async def take_in(request: Request, lab: Lab, submission: Submission) -> Receipt:
+    """A submission of which nothing can be taken is refused."""
+    receipt, from_here = Receipt(), False
+    with suppress(ValueError):
+        proxied = {"forwarded", "x-forwarded-for", "x-real-ip"} & set(request.headers)
+        from_here = (
+            not proxied and ipaddress.ip_address(request.client.host if request.client else "").is_loopback
+        )
+    submission = replace(submission, who=request.state.caller.name, from_here=from_here)
+    await run_in_threadpool(submit, lab, submission, receipt)
+    if not receipt.accepted:
+        reasons = dict.fromkeys(one.reason for one in receipt.rejected[:MOST_REASONS])
+        raise BadInput("\n".join(["No sample was accepted.", *reasons]))
+    return receipt
