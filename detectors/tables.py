@@ -9,10 +9,8 @@ import numpy as np
 
 from detectors.delimited import Sheet, column_key, read_sheet, replacing, write_csv
 from detectors.errors import DataError
-from detectors.labels import DESCRIPTIVE, LABEL_WORDS, LabelsFile, read_families, read_labels, read_split
+from detectors.labels import DESCRIPTIVE, LabelsFile, read_families, read_labels, read_split
 from detectors.table import Table, numbered
-
-__all__ = ["LABEL_WORDS", "feature_columns", "read_table", "write_paper_layout", "write_table"]
 
 log = logging.getLogger(__name__)
 

@@ -97,6 +97,8 @@ class _Intake:
             yield from self.archive(row, file, entry)
         elif row.entry:
             yield _refuse(row, file.path, f"is not an archive, so it has no entry {entry!r}")
+        elif entry and file.path != row.path:
+            yield _refuse(row, file.path, f"is not an archive, and {row.path} has no file {entry!r}")
         else:
             yield self.whole(row, file)
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+LITTER = frozenset({".git", ".DS_Store", "__MACOSX"})
+"""What other tools leave in folders and archives. It would be taken for samples, and given their label."""
+
 
 class File(NamedTuple):
     path: Path
@@ -28,7 +31,7 @@ def walk(top: Path) -> Iterator[File]:
         try:
             status = path.stat(follow_symlinks=path is top)
             if stat.S_ISDIR(status.st_mode):
-                waiting.append(map(path.joinpath, sorted(os.listdir(path))))  # noqa: PTH208
+                waiting.append(map(path.joinpath, sorted(set(os.listdir(path)) - LITTER)))  # noqa: PTH208
                 continue
         except OSError as error:
             yield File(path, failure=unreadable(error))

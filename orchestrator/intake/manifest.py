@@ -10,8 +10,8 @@ from pathlib import Path
 
 from detectors.delimited import Sheet, column_key, read_sheet
 from detectors.errors import DataError
+from detectors.labels import LABEL_WORDS
 from detectors.spellings import BLANKS, Misspelt, read_dates
-from detectors.tables import LABEL_WORDS
 from orchestrator.intake.candidate import Rejected
 from orchestrator.intake.program import parts
 from orchestrator.intake.toml_options import inlined

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from orchestrator.intake.archive import Archive, Member, Unusable, archive_format, cause
+from orchestrator.intake.files import LITTER
 from orchestrator.intake.program import find_entry, pack, parts
 
 MIB = 1 << 20
@@ -151,7 +152,7 @@ class _Unpacking:
 
 def _wanted(archive: Archive) -> dict[int, Member]:
     """Members by position, without the shadow that macOS adds for each file."""
-    return {i: member for i, member in enumerate(archive.members) if parts(member.name)[0] != "__MACOSX"}
+    return {i: member for i, member in enumerate(archive.members) if LITTER.isdisjoint(parts(member.name))}
 
 
 def too_large(size: int, sample_mb: int) -> str | None:

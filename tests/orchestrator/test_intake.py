@@ -257,3 +257,13 @@ def test_a_damaged_zip_never_gives_wrong_bytes(tmp_path_factory, position, value
     assert all(
         found.failure or (folder / str(found.file)).read_bytes() in files.values() for found in findings
     )
+
+
+def test_a_folders_litter_is_no_sample_and_a_mistyped_entry_is_named(tmp_path):
+    for name in ("app.exe", ".hidden.exe", ".DS_Store", ".git/config"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assert [found.name for found in collect([tmp_path])] == [".hidden.exe", "app.exe"]
+    assert ["has no file 'ap.exe'" in found.reason for found in collect([tmp_path], entry="ap.exe")] == [
+        True
+    ] * 2

@@ -51,6 +51,11 @@ class Guest:
         self.box.kill()
         self._stack.close()
 
+    def is_whole(self) -> bool:
+        with suppress(GuestFailed):
+            return bool(self.box.vcpu_threads()) and self.internet.is_up()
+        return False
+
     def connect(self, seconds: float) -> Session:
         return Session.when_up(self.box, self.template, self.settings.evidence_mb << 21, seconds)
 

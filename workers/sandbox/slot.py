@@ -43,9 +43,7 @@ class Slot:
     def guest(self, template: Template, next_is_traced: bool) -> Iterator[Guest]:
         """A fresh guest. The next is restored while this one works."""
         guest = self._take(template)
-        try:
-            guest.box.vcpu_threads()
-        except GuestFailed:  # it died while it waited, which is no fault of this run
+        if not guest.is_whole():  # it died while it waited, which is no fault of this run
             guest.close()
             guest = self._take(template)
         self._in_use = guest

@@ -77,6 +77,9 @@ class Internet:
         """Those asked for over HTTP and HTTPS, as they come, until it is cut."""
         return (line.removeprefix("url ") for line in self._said() if line.startswith("url "))
 
+    def is_up(self) -> bool:
+        return self._process.poll() is None
+
     def cut(self) -> None:
         """From now on nothing answers."""
         confinement.kill(self._process)

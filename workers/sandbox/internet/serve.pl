@@ -70,8 +70,8 @@ if (!fork) {
     exit;
 }
 if (!fork) { INetSim::fork_services(); exit }
-# From version 1.38, Net::DNS starts a server only in the first process, and leaves it to children.
+# From version 1.38, Net::DNS starts a server only in the first process, for so many seconds, and returns.
 my $dns = Net::DNS::Nameserver->new(
     LocalAddr => '0.0.0.0', LocalPort => 53, ReplyHandler => \&INetSim::DNS::dns_reply_handler);
-$dns->can('start_server') ? $dns->start_server(0) : $dns->main_loop;
+$dns->can('start_server') ? $dns->start_server(1e9) : $dns->main_loop;
 sleep while 1;
