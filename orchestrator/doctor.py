@@ -25,15 +25,24 @@ TO_RUN = {
     "bubblewrap": "/usr/bin/bwrap",
     "redis-server": "/usr/bin/redis-server",
 }
+FOR_DRILLS = {
+    "gcc-mingw-w64-x86-64-win32": "/usr/bin/x86_64-w64-mingw32-gcc",
+    "gcc-mingw-w64-i686-win32": "/usr/bin/i686-w64-mingw32-gcc",
+}
 TO_BUILD = {
     "mmdebstrap": "/usr/bin/mmdebstrap",
     "uidmap": "/usr/bin/newuidmap",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
     "fakeroot": "/usr/bin/fakeroot",
     "e2fsprogs": "/sbin/mke2fs",
-    "gcc-mingw-w64-x86-64-win32": "/usr/bin/x86_64-w64-mingw32-gcc",
-    "gcc-mingw-w64-i686-win32": "/usr/bin/i686-w64-mingw32-gcc",
+} | FOR_DRILLS
+FOR_WINDOWS = {
+    "ovmf": "/usr/share/OVMF/OVMF_CODE_4M.secboot.fd",
+    "swtpm": "/usr/bin/swtpm",
+    "xorriso": "/usr/bin/xorriso",
+    "p7zip-full": "/usr/bin/7z",
 }
+TO_ADOPT = {"libvirt-clients": "/usr/bin/virsh"}
 ROOMY_GB = 10
 
 
@@ -47,6 +56,7 @@ class Finding(NamedTuple):
 def examine(lab: Lab) -> Iterator[Finding]:
     yield (needed := _packages("running guests", TO_RUN, "broken"))
     yield _packages("building guests", TO_BUILD, "limited")
+    yield _packages("Windows guests", FOR_WINDOWS | TO_ADOPT, "limited")
     if needed.state == "ok":
         yield _confinement(lab.settings.home)
     yield _acceleration(lab)

@@ -3,4 +3,4 @@ class TemplateError(Exception):
 
 
 class BadTemplate(TemplateError):
-    """What the user named is not a template."""
+    """What the user named is not a template, or can't become part of one."""

@@ -1,15 +1,16 @@
 """The templates that one host has, as `NAME/VERSION/` folders, and their way to other hosts."""
 
+import fcntl
 import shutil
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import zstandard
 
-from vm_templates.errors import BadTemplate
+from vm_templates.errors import BadTemplate, TemplateError
 from vm_templates.template import DESCRIPTION, FILES, Template, fingerprint
 
 
@@ -39,8 +40,22 @@ class Library:
     def staging(self) -> Iterator[Path]:
         """An empty folder that `add` can take files from without copying."""
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with TemporaryDirectory(dir=self.folder, prefix=".new-") as folder:
-            yield Path(folder)
+        with (self.folder / ".lock").open("w") as lock:
+            with suppress(BlockingIOError):  # a build is under way
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for killed in self.folder.glob(".new-*"):
+                    shutil.rmtree(killed, ignore_errors=True)
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            with TemporaryDirectory(dir=self.folder, prefix=".new-") as folder:
+                yield Path(folder)
+
+    def require_room(self, size: int, purpose: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if (free := shutil.disk_usage(self.folder).free) < size:
+            raise TemplateError(
+                f"{purpose} needs {size / 2**30:.0f} GiB in {self.folder}, which has {free / 2**30:.0f} GiB "
+                "free. Make room, or set TRAPLINE_HOME to a larger disk."
+            )
 
     def add(self, template: Template) -> Template:
         home = self.folder / template.name / template.version

@@ -1,6 +1,9 @@
 """Plants decoys, and keeps the host's copy of them: the manifest that damage is judged against."""
 
+import io
 import os
+import tarfile
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -10,6 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vm_templates.decoys import Decoy
+
+PROFILE_FOLDERS = ("Desktop", "Documents", "Pictures")
+SECOND_FOLDER = "Archive"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,27 @@ def plant(decoys: Iterable[Decoy], folder: Path, guest_folder: str) -> list[Plan
         os.utime(file, (modified, modified))
         planted.append(Planted(str(PureWindowsPath(guest_folder, decoy.path)), modified, decoy.content))
     return planted
+
+
+def spread(decoys: Iterable[Decoy], profile: str, second_drive: str | None) -> list[Planted]:
+    """Give each decoy its place in a guest. A third of those in subfolders go to the second drive, if any."""
+    decoys = sorted(decoys, key=lambda decoy: zlib.crc32(decoy.path.rpartition("/")[0].encode()))
+    room, planted = len(decoys) // 3 if second_drive else 0, []
+    for decoy in decoys:
+        moves = room > 0 and not decoy.path.startswith("Desktop/") and decoy.path.count("/") > 1
+        room -= moves
+        path = PureWindowsPath(rf"{second_drive}\{SECOND_FOLDER}" if moves else profile, decoy.path)
+        planted.append(Planted(str(path), int(decoy.modified.timestamp()), decoy.content))
+    return planted
+
+
+def pack(planted: Iterable[Planted], file: Path) -> None:
+    """Write a tar archive whose members are named by their full paths in the guest."""
+    with tarfile.open(file, "w", encoding="utf-8") as archive:
+        for decoy in planted:
+            member = tarfile.TarInfo(decoy.path)
+            member.size, member.mtime = len(decoy.content), decoy.modified
+            archive.addfile(member, io.BytesIO(decoy.content))
 
 
 def write_manifest(planted: list[Planted], file: Path) -> None:

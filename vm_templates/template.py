@@ -5,6 +5,7 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
+from uuid import UUID
 
 from pydantic import BaseModel, Field
 
@@ -18,7 +19,33 @@ KERNEL = "vmlinuz"
 INITRD = "initrd.img"
 DECOYS = "decoys.parquet"
 CLIENT_KEY = "client_key"
-FILES = (DESCRIPTION, DISK, KERNEL, INITRD, DECOYS, CLIENT_KEY)
+DISKS = (DISK, "disk2.qcow2", "disk3.qcow2", "disk4.qcow2")
+FIRMWARE = "firmware.fd"
+NVRAM = "nvram.fd"
+TPM = "tpm2-00.permall"
+"""swtpm's own name for the state of a TPM 2.0."""
+FILES = (DESCRIPTION, DISK, KERNEL, INITRD, DECOYS, CLIENT_KEY, *DISKS[1:], FIRMWARE, NVRAM, TPM)
+
+
+class Drive(BaseModel):
+    bus: Literal["sata", "ide", "virtio", "scsi"]
+    serial: str | None = Field(default=None, pattern=r"^[\w.+ -]{1,36}$")
+
+
+class Hardware(BaseModel):
+    """The devices that an installed system expects to find again."""
+
+    chipset: Literal["pc", "q35"]
+    uuid: UUID
+    uefi: bool
+    smm: bool = False
+    """Which firmware that can do Secure Boot needs."""
+    tpm: Literal["tpm-crb", "tpm-tis"] | None = None
+    cmdline: str | None = None
+    """Set for a guest whose kernel is booted directly."""
+    drives: list[Drive] = Field(min_length=1, max_length=len(DISKS))
+    nic: Literal["e1000e", "e1000", "rtl8139", "virtio"]
+    mac: str = Field(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")
 
 
 class Machine(BaseModel):
@@ -41,6 +68,12 @@ class Machine(BaseModel):
     """A command for SSH that lists, as SFTP paths each ending in NUL, all that changed in the profile."""
     cannot_open: list[str] = []
     """Sample types for which the guest holds only a stand-in that would seem to succeed."""
+    hardware: Hardware | None = None
+    """None for the reference guest's."""
+
+    @property
+    def has_tpm(self) -> bool:
+        return bool(self.hardware and self.hardware.tpm)
 
 
 class Template(BaseModel):
@@ -78,7 +111,7 @@ class Template(BaseModel):
     def protect(self) -> None:
         for file in self.hashes:
             # QEMU's unprivileged account reads the disk; the folders above it keep other users out.
-            (self.folder / file).chmod(0o400 if file == CLIENT_KEY else 0o444)
+            (self.folder / file).chmod(0o400 if file in (CLIENT_KEY, TPM) else 0o444)
 
 
 def fingerprint(folder: Path, machine: Machine) -> tuple[str, dict[str, str]]:

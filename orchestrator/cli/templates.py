@@ -1,8 +1,8 @@
 """`trapline template`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from orchestrator.errors import LabFailed
 if TYPE_CHECKING:
     from orchestrator.lab import Lab
     from vm_templates.template import Template
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_DECOYS = click.IntRange(10, 20_000)
 
 
 def prepare_host(lab: "Lab", templates: Collection[str]) -> None:
@@ -34,13 +37,14 @@ def _build_reference(lab: "Lab", decoys: int | None = None) -> "Template":
 
 
 def _ready(lab: "Lab", made: "Template") -> "Template":
+    from orchestrator.text import safely
     from workers.sandbox.box import GuestFailed
     from workers.sandbox.image import image_of
 
     try:
         image_of(made, lab.settings.cache, lab.settings.sandbox, say)
     except GuestFailed as error:
-        raise LabFailed(f"{error}\nTry `trapline doctor`.") from error
+        raise LabFailed(safely([*str(error).splitlines(), "Try `trapline doctor`."])) from error
     return made
 
 
@@ -56,7 +60,7 @@ def _announce(found: "Template", what: str, as_json: bool) -> None:
 
 @click.group()
 def template() -> None:
-    """Build, list and share the guests that samples run in."""
+    """Build, check, list and share the guests that samples run in."""
 
 
 @template.group()
@@ -65,13 +69,102 @@ def build() -> None:
 
 
 @build.command()
-@click.option("--decoys", type=click.IntRange(10, 20_000), help="How many to plant. Default: 300.")
+@click.option("--decoys", type=_DECOYS, help="How many to plant. Default: 300.")
 @as_json_option
 def reference(decoys: int | None, as_json: bool) -> None:
     """Debian with Wine: for trying the lab, for tests and for benign programs. Does nothing if it is current."""
     from orchestrator.lab import Lab
 
     _announce(_build_reference(Lab(), decoys), "is ready", as_json)
+
+
+def _furnishing_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--cpus", type=click.IntRange(1, 64), help="The guest's cores. Default: at most 2."),
+        click.option("--memory", type=click.IntRange(512), metavar="MIB", help="Default: at most 4096."),
+        click.option(
+            "--install",
+            "installers",
+            type=(click.Path(exists=True, path_type=Path), str),
+            multiple=True,
+            metavar="PATH ARGS",
+            help="An installer and its silent arguments, or a folder and the command to run in it. Repeatable.",
+        ),
+        click.option(
+            "--documents",
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="Plant these documents as the decoys.",
+        ),
+        click.option("--decoys", type=_DECOYS, help="How many to make up and plant. Default: 10,000."),
+        click.option("--name", help="The template's. Default: windows10, windows11, or the adopted guest's."),
+    ):
+        command = option(command)
+    return command
+
+
+@build.command()
+@click.option("--iso", type=_FILE, required=True, help="Your x64 ISO of Windows 10 or 11.")
+@click.option("--edition", help="Its name or number in the ISO. Default: Pro, or the nearest.")
+@click.option("--product-key", help="For Setup. Default: the edition's generic key, which activates nothing.")
+@click.option("--openssh", type=_FILE, help="OpenSSH's MSI. Default: fetch Microsoft's pinned release.")
+@_furnishing_options
+@as_json_option
+def windows(
+    iso: Path,
+    edition: str | None,
+    product_key: str | None,
+    openssh: Path | None,
+    as_json: bool,
+    **wishes: Any,
+) -> None:
+    """Install Windows unattended, which accepts Microsoft's licence terms for you. One step may need a click."""
+    from orchestrator import guests
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    made = guests.build_windows(lab, iso, edition, product_key, openssh, guests.Wishes(**wishes))
+    _announce_new(lab, made, as_json)
+
+
+@template.command()
+@click.argument("domain")
+@click.option("--connect", "uri", metavar="URI", help="Of libvirt, such as qemu:///system. Default: virsh's.")
+@click.option("--user", required=True, help="A local administrator who can log in over SSH.")
+@click.option("--key", type=_FILE, help="That user's private SSH key. Default: ask for the password.")
+@_furnishing_options
+@as_json_option
+def adopt(domain: str, uri: str | None, user: str, key: Path | None, as_json: bool, **wishes: Any) -> None:
+    """Make a template from a copy of a libvirt guest that is shut off. The original is only read."""
+    from orchestrator import guests
+    from orchestrator.lab import Lab
+
+    lab = Lab()
+    _announce_new(lab, guests.adopt_domain(lab, domain, uri, user, key, guests.Wishes(**wishes)), as_json)
+
+
+def _announce_new(lab: "Lab", made: "Template", as_json: bool) -> None:
+    say(f"{made.id} is stored.")
+    _announce(_ready(lab, made), f"is ready. Prove it with `trapline template check {made.name}`", as_json)
+
+
+@template.command()
+@click.argument("name", metavar="[NAME[@VERSION]]", required=False)
+@as_json_option
+def check(name: str | None, as_json: bool) -> None:
+    """Run drills on a template (by default the newest). A Windows template that passes becomes the default."""
+    from orchestrator import guests
+    from orchestrator.lab import Lab
+
+    outcome, is_default = guests.prove(Lab(), name)
+    if as_json:
+        print_json(outcome.model_dump() | {"default": is_default})
+    else:
+        click.echo(guests.outcome_text(outcome))
+    if is_default:
+        say(f"Runs that name no template use {outcome.template}.")
+    if not outcome.passed:
+        failed = ", ".join(row.name for row in outcome.rows if not row.passed)
+        raise LabFailed(f"{outcome.template} failed its check: {failed}. See docs/windows.md.")
 
 
 @template.command("list")
@@ -103,7 +196,7 @@ def export(name: str, file: Path, as_json: bool) -> None:
 
 
 @template.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=_FILE)
 @as_json_option
 def import_(file: Path, as_json: bool) -> None:
     """Add a template that another host exported. Its content must match its version."""

@@ -71,4 +71,18 @@ def test_an_altered_export_is_refused(tmp_path, change, message):
     repack(tmp_path / "file", change)
     with pytest.raises(BadTemplate, match=message):
         Library(tmp_path / "there").import_(tmp_path / "file")
-    assert list((tmp_path / "there").iterdir()) == []
+    assert [path.name for path in (tmp_path / "there").iterdir()] == [".lock"]
+
+
+def test_what_a_killed_build_left_goes_when_no_build_is_under_way(tmp_path):
+    library = Library(tmp_path)
+    with library.staging() as in_use:
+        (tmp_path / ".new-killed").mkdir()
+        add(library, b"disk")
+        assert in_use.exists()
+    add(library, b"disk")
+    assert not list(tmp_path.glob(".new-*"))
+
+
+def test_new_fields_leave_the_versions_of_older_templates_as_they_were(tmp_path):
+    assert add(Library(tmp_path), b"disk").version == "f2fcb5c63075"

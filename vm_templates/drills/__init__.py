@@ -50,11 +50,12 @@ DRILLS: dict[str, Drill] = {
         _benign("dialog", "Asks a yes-or-no question and prints the answer", "dialog.c"),
     )
 }
+PROBE = _benign("probe", "Measures a guest for `trapline template check`", "probe.c")
 
 
 def build(name: str, folder: Path, bits: int = 64) -> Path:
     """Compile a drill to `folder/<name>.exe`. One compiler always gives the same bytes."""
-    if name not in DRILLS:
+    if not (drill := PROBE if name == PROBE.name else DRILLS.get(name)):
         raise ValueError(f"There is no drill called {name!r}. Choose from: {', '.join(DRILLS)}.")
     if bits not in _COMPILERS:
         raise ValueError(f"A drill can't be built for {bits} bits. Choose 32 or 64.")
@@ -62,9 +63,10 @@ def build(name: str, folder: Path, bits: int = 64) -> Path:
         raise RuntimeError(f"Drills need {_COMPILERS[bits]}, which is missing. Install gcc-mingw-w64.")
     folder.mkdir(parents=True, exist_ok=True)
     program = folder / f"{name}.exe"
-    source = Path(__file__).with_name(DRILLS[name].source)
+    source = Path(__file__).with_name(drill.source)
     choice = [f'-DNAME="{name}"', f"-DDRILL=drill_{name.replace('-', '_')}"]
     command = [compiler, *_FLAGS.split(), *choice, str(source), "-o", str(program)]
+    command += ["-lws2_32"] if drill is PROBE else []
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise RuntimeError(f"The drill {name} did not compile:\n{result.stderr}")

@@ -54,14 +54,18 @@ BOOL worth_retrying(unsigned attempt) {
     return TRUE;
 }
 
-void log_first_change(LARGE_INTEGER moment) {
-    static BOOL logged;
+ULONGLONG nanoseconds(LARGE_INTEGER moment) {
     LARGE_INTEGER frequency;
-    if (logged) return;
-    logged = TRUE;
     QueryPerformanceFrequency(&frequency);
     ULONGLONG ticks = moment.QuadPart, rate = frequency.QuadPart;
-    say(STD_OUTPUT_HANDLE, "first-change %I64u\n", ticks / rate * 1000000000 + ticks % rate * 1000000000 / rate);
+    return ticks / rate * 1000000000 + ticks % rate * 1000000000 / rate;
+}
+
+void log_first_change(LARGE_INTEGER moment) {
+    static BOOL logged;
+    if (logged) return;
+    logged = TRUE;
+    say(STD_OUTPUT_HANDLE, "first-change %I64u\n", nanoseconds(moment));
 }
 
 #define RETRY(call, step) \

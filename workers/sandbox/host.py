@@ -22,6 +22,10 @@ def cpu_model() -> str:
     return _cpu_fact("model name") or "unknown"
 
 
+def memory_mb() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
 def has_virtualisation() -> bool:
     # /dev/kvm can open on a CPU that can't run a guest.
     return bool({"vmx", "svm"} & set(_cpu_fact("flags").split()))

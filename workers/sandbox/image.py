@@ -19,21 +19,23 @@ import guest_agent
 from guest_agent import protocol, sweep
 from vm_templates import planting, tools
 from vm_templates.domain import (
-    OVERLAY,
+    OVERLAYS,
     QEMU_FILES,
     SAVED_FOLDER,
     SLOT_FOLDER,
     TEMPLATE_FOLDER,
+    TPM_SOCKET,
     Accelerator,
     domain_xml,
 )
-from vm_templates.template import DECOYS, DISK, Template
+from vm_templates.template import DECOYS, DISKS, NVRAM, TPM, Template
 from workers.sandbox import host
 from workers.sandbox.box import LIBVIRT_ROOT, Box, GuestFailed
 from workers.sandbox.internet import Internet
 from workers.sandbox.internet.authority import new_authority
-from workers.sandbox.link import Link
-from workers.sandbox.ssh import Session, sftp_path
+from workers.sandbox.link import AgentLost, Link
+from workers.sandbox.onlooker import Onlooker, await_idle
+from workers.sandbox.ssh import SSH_ERRORS, Session, sftp_path
 from workers.settings import SandboxSettings
 
 MEMORY = "memory.img"
@@ -54,8 +56,10 @@ class Image:
     def start(self, box: Box, largest_file: int) -> None:
         shutil.copytree(self.folder / "slot", box.folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
         readable = {f"{TEMPLATE_FOLDER}/{name}": self.template.folder / name for name in QEMU_FILES}
-        readable |= {f"{SAVED_FOLDER}/{name}": self.folder / name for name in (DISK, MEMORY)}
+        readable |= {f"{SAVED_FOLDER}/{name}": self.folder / name for name in (*DISKS, MEMORY)}
         box.start(readable, largest_file, kvm=self.accelerator == "kvm")
+        if self.template.machine.has_tpm:
+            box.call("start_tpm", SLOT_FOLDER, TPM_SOCKET)
 
     def versions(self) -> dict[str, str]:
         return dict(json.loads((self.folder / "versions.json").read_bytes()))
@@ -83,7 +87,7 @@ def image_of(
                     shutil.rmtree(old, ignore_errors=True)
             with TemporaryDirectory(dir=folder.parent, prefix=f".{template.version}-") as work:
                 new = Image(template, accelerator, Path(work, "image"))
-                _make(new, agent, xml, settings)
+                _make(new, agent, xml, settings, failure=cache / f"{template.name}-failed.png")
                 new.folder.rename(folder)
         folder.touch()
     return Image(template, accelerator, folder)
@@ -95,34 +99,57 @@ def _agent_files() -> dict[str, bytes]:
     return {str(path.relative_to(package.parent)): path.read_bytes() for path in files}
 
 
-def _make(image: Image, agent: dict[str, bytes], xml: str, settings: SandboxSettings) -> None:
+def _make(image: Image, agent: dict[str, bytes], xml: str, settings: SandboxSettings, failure: Path) -> None:
+    template, slot = image.template, image.folder / "slot"
+    disks = {disk: overlay for disk, overlay in zip(DISKS, OVERLAYS, strict=True) if disk in template.hashes}
+    states = [name for name in (NVRAM, TPM) if name in template.hashes]
+    slot.mkdir(parents=True)
     # The disks are chained by the same paths now as in every later box, since the memory image records them.
-    (image.folder / "slot").mkdir(parents=True)
-    disk, overlay = image.folder / DISK, image.folder / "slot" / OVERLAY
-    for new, backing in ((disk, f"{TEMPLATE_FOLDER}/{DISK}"), (overlay, f"{SAVED_FOLDER}/{DISK}")):
-        tools.run("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", image.template.folder / DISK, new)
-        _rebase(new, backing)
-    disk.chmod(0o444)
+    for disk, overlay in disks.items():
+        for new, folder in ((image.folder / disk, TEMPLATE_FOLDER), (slot / overlay, SAVED_FOLDER)):
+            tools.run("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", template.folder / disk, new)
+            _rebase(new, f"{folder}/{disk}")
+        (image.folder / disk).chmod(0o444)
+    for name in states:
+        shutil.copyfile(template.folder / name, slot / name)
 
-    with Box(image.folder.parent) as box, box.deadline(settings.boot_seconds, f"Booting {image.template.id}"):
-        image.start(box, largest_file=1 << 40)
-        authority = new_authority(image.folder / AUTHORITY)
-        # Windows remembers whether it found itself online.
-        with Internet(box, image.folder / AUTHORITY) as internet:
-            internet.await_services()
-            box.call("boot", xml)
-            with closing(Session.when_up(box, image.template, 1 << 30, settings.boot_seconds)) as session:
-                versions = _load_agent(box, session, image.template, agent, authority) | box.call("versions")
-        box.call("save", f"{SLOT_FOLDER}/{MEMORY}")
-        (box.folder / OVERLAY).replace(disk)
+    with Box(image.folder.parent) as box:
+        with Onlooker(box, failure), box.deadline(settings.boot_seconds, f"Booting {template.id}"):
+            image.start(box, largest_file=1 << 42)
+            versions = _boot(box, image, agent, xml, settings) | box.call("versions")
+        with box.deadline(settings.boot_seconds, f"Saving {template.id}"):
+            box.call("save", f"{SLOT_FOLDER}/{MEMORY}")
+        for disk, overlay in disks.items():
+            (box.folder / overlay).replace(image.folder / disk)
+        for name in states:
+            (box.folder / name).replace(slot / name)
         (box.folder / MEMORY).replace(image.folder / MEMORY)
         # Without these libvirt would probe QEMU again in every box.
-        shutil.copytree(box.folder / CAPABILITIES, image.folder / "slot" / CAPABILITIES)
-    _rebase(disk, f"{TEMPLATE_FOLDER}/{DISK}")
-    for name in (DISK, MEMORY):
+        shutil.copytree(box.folder / CAPABILITIES, slot / CAPABILITIES)
+    for disk in disks:
+        _rebase(image.folder / disk, f"{TEMPLATE_FOLDER}/{disk}")
+    for name in (*disks, MEMORY):
         (image.folder / name).chmod(0o444)
     versions["agent"] = hashlib.sha256(b"".join(agent.values())).hexdigest()[:12]
     (image.folder / "versions.json").write_text(json.dumps(versions))
+
+
+def _boot(
+    box: Box, image: Image, agent: dict[str, bytes], xml: str, settings: SandboxSettings
+) -> dict[str, str]:
+    authority = new_authority(image.folder / AUTHORITY)
+    # Windows remembers whether it found itself online.
+    with Internet(box, image.folder / AUTHORITY) as internet:
+        internet.await_services()
+        box.call("boot", xml)
+        try:
+            with closing(Session.when_up(box, image.template, 1 << 30, settings.boot_seconds)) as session:
+                versions = _load_agent(box, session, image.template, agent, authority)
+        except (AgentLost, *SSH_ERRORS) as error:
+            raise GuestFailed(f"{image.template.id} did not start: {error}") from error
+        if image.template.machine.system == "windows":
+            await_idle(box, settings.boot_seconds / 3)
+    return versions
 
 
 def _rebase(disk: Path, backing: str) -> None:
@@ -152,7 +179,7 @@ def _load_agent(
                     f"The decoys in {template.id} are not those of its manifest. Build it again."
                 )
             return ready.versions
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):
             with session.sftp.open(sftp_path(protocol.AGENT_LOG)) as file:
                 said = file.read(1 << 16).decode(errors="replace")
             if "Traceback" in said and "Error" in said:

@@ -6,6 +6,7 @@ It runs on the system's Python and libvirt-python, so the box needs nothing of t
 import json
 import os
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -43,6 +44,13 @@ class Keeper:
     def _domain(self) -> Any:
         return self._libvirt.lookupByName("guest")
 
+    def start_tpm(self, folder: str, path: str) -> None:
+        """swtpm keeps its state in `folder`, and ends when QEMU hangs up."""
+        with socket.create_server(path, family=socket.AF_UNIX) as listener:
+            options = ("--tpmstate", f"dir={folder}", "--ctrl", f"type=unixio,fd={listener.fileno()}")
+            command = ("swtpm", "socket", "--tpm2", "--terminate", *options)
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[listener.fileno()])
+
     def boot(self, xml: str) -> None:
         self._libvirt.createXML(xml, libvirt.VIR_DOMAIN_START_VALIDATE)
 
@@ -57,6 +65,15 @@ class Keeper:
 
     def resume(self) -> None:
         self._domain.resume()
+
+    def press(self, key: int) -> None:
+        self._domain.sendKey(libvirt.VIR_KEYCODE_SET_LINUX, 50, [key], 1)
+
+    def bytes_read(self, drive: str) -> int:
+        return int(self._domain.blockStats(drive)[1])
+
+    def cpu_seconds(self) -> float:
+        return float(self._domain.info()[4] / 1e9)
 
     def screenshot(self) -> IO[bytes]:
         stream, image = self._libvirt.newStream(), tempfile.TemporaryFile()  # noqa: SIM115

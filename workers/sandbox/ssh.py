@@ -4,6 +4,7 @@ import logging
 import socket
 import stat
 import time
+from dataclasses import dataclass, field
 from itertools import islice
 
 import paramiko
@@ -33,8 +34,23 @@ def sftp_path(windows_path: str) -> str:
     return "/" + windows_path.replace("\\", "/")
 
 
+@dataclass(frozen=True)
+class Login:
+    user: str
+    secret: paramiko.PKey | str = field(repr=False)
+    """A key, or a password."""
+    host_key: str | None = None
+    """None only while a template is being made: no sample has run, and the box holds no other server."""
+
+    @classmethod
+    def of(cls, template: Template) -> "Login":
+        key = paramiko.Ed25519Key.from_private_key_file(str(template.folder / CLIENT_KEY))
+        return cls(template.machine.user, key, template.machine.host_key)
+
+
 class Session:
-    def __init__(self, box: Box, template: Template, allowance: int, patience: float) -> None:
+    def __init__(self, box: Box, way_in: Template | Login, allowance: int, patience: float) -> None:
+        login = Login.of(way_in) if isinstance(way_in, Template) else way_in
         link = Metered(fileno=box.call("connect", SSH_PORT))
         link.allowance = allowance
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -42,10 +58,12 @@ class Session:
         try:
             self._transport.banner_timeout = self._transport.auth_timeout = patience
             self._transport.start_client(timeout=patience)
-            if self._transport.get_remote_server_key().get_base64() != template.machine.host_key:
+            if login.host_key not in (None, self._transport.get_remote_server_key().get_base64()):
                 raise paramiko.SSHException("the guest's host key is not the template's")
-            key = paramiko.Ed25519Key.from_private_key_file(str(template.folder / CLIENT_KEY))
-            self._transport.auth_publickey(template.machine.user, key)
+            if isinstance(login.secret, str):
+                self._transport.auth_password(login.user, login.secret)
+            else:
+                self._transport.auth_publickey(login.user, login.secret)
             channel = self._transport.open_session(timeout=patience)
             channel.settimeout(patience)
             channel.invoke_subsystem("sftp")
@@ -74,8 +92,17 @@ class Session:
             channel.exec_command(command)
             said = channel.makefile("rb").read(1 << 16).decode(errors="replace")
             if channel.recv_exit_status():
-                raise GuestFailed(f"`{command}` failed in the guest: {said[:500]}")
+                raise GuestFailed(f"`{command}` failed in the guest: {said[-500:]}")
         return said
+
+    def start(self, command: str) -> None:
+        """For a command that the connection will not outlive."""
+        self._started = self._transport.open_session()
+        self._started.exec_command(command)
+
+    def wait_without_limit(self) -> None:
+        """For a caller whose box has a deadline, and whose guest may be slow to answer."""
+        self.sftp.sock.settimeout(None)
 
     def forward(self, port: int) -> paramiko.Channel:
         return self._transport.open_channel("direct-tcpip", ("127.0.0.1", port), ("127.0.0.1", 0))

@@ -1,0 +1,239 @@
+"""The steps that make a guest fit for the lab. `order.json`, beside this script, names one and its arguments.
+
+Wine runs all of them, less what `on_windows` guards. A step's result goes to `result.json`.
+"""
+
+import base64
+import ctypes
+import json
+import os
+import shutil
+import string
+import subprocess
+import tarfile
+import tomllib
+import winreg
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+registry: Any = winreg  # its names exist only on Windows
+windows: Any = vars(ctypes)["windll"]
+on_windows = not hasattr(windows.ntdll, "wine_get_version")
+
+HERE = Path(__file__).parent
+AGENT = HERE.parent
+SOFTWARE = r"HKLM\SOFTWARE\Microsoft"
+SERVICES = r"HKLM\SYSTEM\CurrentControlSet\Services"
+# The time service would undo a run's date, the indexer would read every decoy, and the others update Edge.
+UNWANTED_SERVICES = ("W32Time", "WSearch", "edgeupdate", "edgeupdatem")
+INSTALLED = (0, 3010)  # the second asks for a restart, which follows
+SSHD_CONFIG = """\
+HostKey __PROGRAMDATA__/ssh/ssh_host_ed25519_key
+AuthorizedKeysFile __PROGRAMDATA__/ssh/administrators_authorized_keys
+AuthenticationMethods publickey
+AllowTcpForwarding yes
+Subsystem sftp sftp-server.exe
+"""
+_ADMINISTRATORS, _SYSTEM = "*S-1-5-32-544", "*S-1-5-18"  # their names differ by language
+_FIXED_DRIVE, _DISABLED = 3, 4
+
+
+def survey() -> dict[str, object]:
+    drives = [f"{letter}:" for letter in string.ascii_uppercase[3:]]
+    return {
+        "user": os.environ["USERNAME"],
+        "profile": os.environ["USERPROFILE"],
+        "administrator": bool(windows.shell32.IsUserAnAdmin()),
+        "local": not on_windows or _powershell(_IS_LOCAL) == "True",
+        "drives": [drive for drive in drives if _has_room(f"{drive}\\")],
+    }
+
+
+def configure() -> None:
+    _apply("configure")
+    for service in UNWANTED_SERVICES:
+        if _read(rf"{SERVICES}\{service}", "Start") is not None:
+            _write(rf"{SERVICES}\{service}", {"Start": _DISABLED})
+    for script in ("start_agent.py", "set_clock.py"):
+        shutil.copy(HERE / script, AGENT)
+    if on_windows:
+        for timeout in ("standby", "hibernate", "monitor", "disk"):
+            _run("powercfg.exe", "/change", f"{timeout}-timeout-ac", "0")
+        _run("net.exe", "accounts", "/maxpwage:unlimited")
+        start = rf"{AGENT}\python\pythonw.exe {AGENT}\start_agent.py"
+        _write(rf"{SOFTWARE}\Windows\CurrentVersion\Run", {"Helper": start})
+
+
+def protections() -> dict[str, object]:
+    return dict(json.loads(_powershell(_PROTECTIONS)))
+
+
+def defender() -> None:
+    _apply("defender")
+
+
+def install(command: str) -> None:
+    folder = HERE / "program"
+    with tarfile.open(HERE / "program.tar", encoding="utf-8") as archive:
+        archive.extractall(folder, filter="data")
+    # Not pipes: what an installer leaves running would hold them open.
+    quiet = subprocess.DEVNULL
+    status = subprocess.call(command, shell=True, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
+    if status not in INSTALLED:
+        raise SystemExit(f"`{command}` ended with status {status}")
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def plant(folders: list[str]) -> None:
+    for folder in folders:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    with tarfile.open(HERE / "decoys.tar", encoding="utf-8") as archive:
+        for member in archive:
+            file, content = Path(member.name), archive.extractfile(member)
+            assert content
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content.read())
+            os.utime(file, (member.mtime, member.mtime))
+
+
+def admit(password: str, host_key: str, client_key: str, address: dict[str, str]) -> None:
+    """Put new credentials in place of those that the guest came with. They hold from the next start."""
+    user = os.environ["USERNAME"]
+    if on_windows:
+        _run("net.exe", "user", user, password)
+    _apply("admit")
+    logon = {"AutoAdminLogon": "1", "DefaultUserName": user, "DefaultPassword": password}
+    logon["DefaultDomainName"] = os.environ["COMPUTERNAME"]
+    _write(rf"{SOFTWARE}\Windows NT\CurrentVersion\Winlogon", logon | {"AutoLogonCount": None})
+    # The lab's commands are written for cmd.exe, which also starts soonest.
+    _write(r"HKLM\SOFTWARE\OpenSSH", {"DefaultShell": None, "DefaultShellCommandOption": None})
+
+    folder = Path(os.environ["PROGRAMDATA"], "ssh")
+    folder.mkdir(exist_ok=True)
+    for old in folder.glob("ssh_host_*"):
+        old.unlink()
+    for name, content in (
+        ("sshd_config", SSHD_CONFIG),
+        ("ssh_host_ed25519_key", host_key),
+        ("administrators_authorized_keys", client_key),
+    ):
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).write_bytes(content.encode())
+        if on_windows:  # sshd ignores a key that others can reach
+            rights = (f"{_ADMINISTRATORS}:F", f"{_SYSTEM}:F")
+            _run("icacls.exe", folder / name, "/inheritance:r", "/grant", *rights)
+            _run("icacls.exe", folder / name, "/setowner", _ADMINISTRATORS)
+    if on_windows:
+        _run("sc.exe", "config", "sshd", "start=", "auto")
+    _keep_address(**address)
+
+
+def finish(drives: list[str]) -> None:
+    """The shadow copies come last, so that they hold nothing of the build."""
+    system = Path(os.environ["SYSTEMROOT"])
+    for folder in (system / "Panther", system / "System32" / "Sysprep"):
+        for answers in folder.rglob("*unattend*.xml"):
+            answers.unlink()
+    for stale in ("agent.zip", "runtime.tar"):
+        (AGENT / stale).unlink(missing_ok=True)
+    for leftover in HERE.iterdir():
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    for drive in drives if on_windows else ():
+        _powershell(_SHADOW_COPY.replace("DRIVE", drive))
+
+
+_IS_LOCAL = """
+$me = [Security.Principal.WindowsIdentity]::GetCurrent().User
+(Get-LocalUser -SID $me -ErrorAction SilentlyContinue).PrincipalSource -eq 'Local'
+"""
+_PROTECTIONS = """
+$runs = (Get-Service WinDefend -ErrorAction SilentlyContinue).Status -eq 'Running'
+$status = if ($runs) { Get-MpComputerStatus }
+@{
+    tamper_protection = [bool]$status.IsTamperProtected
+    real_time_protection = [bool]$status.RealTimeProtectionEnabled
+    shadow_copies = @(Get-CimInstance Win32_ShadowCopy).Count
+} | ConvertTo-Json
+"""
+_SHADOW_COPY = """
+$wanted = @{Volume = 'DRIVE\\'; Context = 'ClientAccessible'}
+$code = (Invoke-CimMethod -ClassName Win32_ShadowCopy -MethodName Create -Arguments $wanted).ReturnValue
+if ($code -ne 0) { throw "Win32_ShadowCopy.Create gave $code for DRIVE" }
+"""
+
+
+def _has_room(root: str) -> bool:
+    fixed = windows.kernel32.GetDriveTypeW(root) == _FIXED_DRIVE
+    system = ctypes.create_unicode_buffer(32)
+    windows.kernel32.GetVolumeInformationW(root, None, 0, None, None, None, system, len(system))
+    return fixed and system.value == "NTFS" and shutil.disk_usage(root).free > 2 << 30
+
+
+def _keep_address(guest: str, gateway: str, dns: str) -> None:
+    """A lease would run out when a run's date is set, and take the SSH connection with it."""
+    interfaces = rf"{SERVICES}\Tcpip\Parameters\Interfaces"
+    with _open(interfaces, write=True) as key:
+        names = [registry.EnumKey(key, index) for index in range(registry.QueryInfoKey(key)[0])]
+    for name in names:
+        if _read(rf"{interfaces}\{name}", "DhcpIPAddress") == guest:
+            fixed = {"IPAddress": [guest], "SubnetMask": ["255.255.255.0"], "DefaultGateway": [gateway]}
+            _write(rf"{interfaces}\{name}", {"EnableDHCP": 0, "NameServer": dns, **fixed})
+
+
+def _apply(step: str) -> None:
+    for path, values in tomllib.loads((HERE / "registry.toml").read_text())[step].items():
+        _write(path, values)
+
+
+def _open(path: str, write: bool = False) -> Any:
+    root = registry.HKEY_LOCAL_MACHINE if path.startswith("HKLM") else registry.HKEY_CURRENT_USER
+    opener = registry.CreateKeyEx if write else registry.OpenKey
+    return opener(root, path[5:], 0, registry.KEY_READ | (registry.KEY_SET_VALUE if write else 0))
+
+
+def _read(path: str, name: str) -> object:
+    with suppress(OSError), _open(path) as key:
+        return registry.QueryValueEx(key, name)[0]
+    return None
+
+
+def _write(path: str, values: Mapping[str, object]) -> None:
+    """None removes a value."""
+    kinds = {int: registry.REG_DWORD, str: registry.REG_SZ, list: registry.REG_MULTI_SZ}
+    try:
+        with _open(path, write=True) as key:
+            for name, value in values.items():
+                if value is not None:
+                    registry.SetValueEx(key, name, 0, kinds[type(value)], value)
+                elif _read(path, name) is not None:
+                    registry.DeleteValue(key, name)
+    except OSError as error:
+        raise SystemExit(f"{path} can't be written: {error}") from error
+
+
+def _powershell(script: str) -> str:
+    script = f"$ErrorActionPreference = 'Stop'; try {{{script}}} catch {{ \"$_\"; exit 1 }}; exit 0"
+    encoded = base64.b64encode(script.encode("utf-16-le")).decode()
+    return _run("powershell.exe", "-NoProfile", "-NonInteractive", "-EncodedCommand", encoded)
+
+
+def _run(*command: str | Path) -> str:
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="oem", errors="replace", check=False
+    )
+    if done.returncode:
+        said = done.stdout.strip() or done.stderr.strip()
+        raise SystemExit(f"{command[0]} ended with status {done.returncode}: {said[:400]}")
+    return done.stdout.strip()
+
+
+STEPS = (survey, configure, protections, defender, install, plant, admit, finish)
+
+if __name__ == "__main__":
+    order = json.loads((HERE / "order.json").read_bytes())
+    (HERE / "order.json").unlink()
+    steps: dict[str, Any] = {step.__name__: step for step in STEPS}
+    results = [steps[name](**arguments) for name, arguments in order]
+    (HERE / "result.json").write_text(json.dumps(results))

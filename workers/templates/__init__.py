@@ -1,0 +1,1 @@
+"""Making and proving templates, where that takes a running guest."""
