@@ -24,6 +24,9 @@ TO_RUN = {
     "python3-libvirt": "/usr/lib/python3/dist-packages/libvirt.py",
     "bubblewrap": "/usr/bin/bwrap",
     "redis-server": "/usr/bin/redis-server",
+    "inetsim": "/usr/share/perl5/INetSim.pm",
+    "libio-socket-ssl-perl": "/usr/share/perl5/IO/Socket/SSL.pm",
+    "iproute2": "/bin/ip",
 }
 FOR_DRILLS = {
     "gcc-mingw-w64-x86-64-win32": "/usr/bin/x86_64-w64-mingw32-gcc",

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from pydantic import ValidationError
 
@@ -166,7 +167,8 @@ def _requests(
             first_seen=candidate.first_seen,
             template=options.template,
             options=options.model_dump_json(),
-            options_key=options.key(),
+            # What a person does is no option, so no such run stands for another.
+            options_key=uuid4().hex if options.interactive else options.key(),
             launch_key=options.key("mode", "timeout", "hooks"),
         )
 

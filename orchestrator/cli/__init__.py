@@ -29,7 +29,7 @@ class Trapline(click.Group):
             return super().invoke(ctx)
         except (DataError, BadTemplate) as error:
             raise BadInput(str(error)) from error
-        except (StoreUnavailable, TemplateError) as error:
+        except (StoreUnavailable, TemplateError, PermissionError) as error:
             raise LabFailed(str(error)) from error
 
 
