@@ -49,6 +49,12 @@ services:
     command: [scheduler]
     volumes: ["scheduler:/lab"]
 
+  web:
+    <<: *lab
+    command: [serve, --host, 0.0.0.0]  # inside the container. The port below is what the host offers
+    ports: ["127.0.0.1:8090:8090"]
+    volumes: ["web:/lab"]
+
   worker:
     <<: *lab
     command: [worker]
@@ -60,4 +66,4 @@ services:
     # With KVM, add:  devices: [/dev/kvm]
     volumes: ["worker:/lab"]
 
-volumes: {postgres: {}, s3: {}, scheduler: {}, worker: {}}
+volumes: {postgres: {}, s3: {}, scheduler: {}, web: {}, worker: {}}

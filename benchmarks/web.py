@@ -34,6 +34,8 @@ from workers.datasets.retraining import Retraining
 from workers.settings import Options
 
 BATCHES, REPEATS = 20, 20
+EACH_REPORT = "/runs/{another}"
+"""A different report each time, so that none comes from the server's memory."""
 VERDICTS = ("benign", "ransomware", "benign", "suspicious", "ransomware", "inconclusive")
 
 
@@ -155,6 +157,7 @@ def _calls(lab: Lab, count: int, long_run: int) -> dict[str, list[str]]:
     changes += [f"/samples/{sha256}/label", "/models/apicalls-1/promote", "/batches"]
     return {
         "page": [
+            EACH_REPORT,
             "/",
             "/login",
             "/docs",
@@ -175,7 +178,9 @@ def _time(client: requests.Session, kind: str, url: str) -> list[float]:
         if url.endswith("/label"):
             body = {"json": {"family": f"synthetic {number}", "why": "timing"}}
         began = time.perf_counter()
-        answer = client.post(url, **body) if kind == "change" else client.get(url)
+        answer = (
+            client.post(url, **body) if kind == "change" else client.get(url.format(another=1 + number % 20))
+        )
         times.append(1000 * (time.perf_counter() - began))
         assert answer.ok, (url, answer.text)
     return times

@@ -21,6 +21,7 @@ class State(StrEnum):
 
 
 UNFINISHED = (State.PENDING, State.RUNNING)
+VERDICTS = ("ransomware", "suspicious", "inconclusive", "benign")
 
 
 def storable(text: str) -> str:
@@ -52,12 +53,16 @@ class Base(DeclarativeBase):
 
 class Sample(Base):
     __tablename__ = "samples"
+    __table_args__ = (
+        Index("ix_samples_label", "label", "sha256"),
+        Index("ix_samples_family", "family", "sha256"),
+    )
 
     sha256: Mapped[str] = mapped_column(String(64), primary_key=True)
     size: Mapped[int] = mapped_column(BigInteger)
     label: Mapped[str | None]
     """What a submitter declared. Never a verdict."""
-    family: Mapped[str | None] = mapped_column(index=True)
+    family: Mapped[str | None]
     first_seen: Mapped[date | None]
     sha1: Mapped[str | None] = mapped_column(String(40), index=True)
     md5: Mapped[str | None] = mapped_column(String(32), index=True)

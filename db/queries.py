@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, Row, func, select
 from sqlalchemy.orm import Session
 
-from db.models import UNFINISHED, Batch, Member, Now, Report, Run, Sample, Slot, State
+from db.models import UNFINISHED, VERDICTS, Batch, Member, Now, Report, Run, Sample, Slot, State
 
 PACE_FROM = 50
 """The latest runs, whose mean length gives the time left."""
@@ -72,23 +72,31 @@ def progress(session: Session, batches: list[Batch]) -> list[Progress]:
         one.id: Progress(one.id, one.name, one.priority, one.created, one.who, one.cancelled)
         for one in batches
     }
-    counts = (
-        select(Member.batch_id, Run.state, Run.verdict, func.count(), func.max(Run.rank))
-        .join(Run)
-        .where(Member.batch_id.in_(found))
-        .group_by(Member.batch_id, Run.state, Run.verdict)
+    # Grouping by state and verdict would sort every run, which takes twice as long as these filters.
+    states = [state.value for state in State if state != State.DONE]
+    counts = select(
+        Member.batch_id,
+        func.count(),
+        func.max(Run.rank).filter(Run.state.in_(UNFINISHED)),
+        *(func.count().filter(Run.state == state) for state in states),
+        *(func.count().filter(Run.verdict == verdict) for verdict in VERDICTS),
     )
-    last_rank: dict[int, float] = {}
-    for batch, state, verdict, count, rank in session.execute(counts):
-        found[batch].total += count
-        found[batch].states[state] += count
-        found[batch].verdicts.update({verdict: count} if verdict else {})
-        if state in UNFINISHED:
-            last_rank[batch] = max(rank, last_rank.get(batch, rank))
-    if last_rank and (pace := seconds_per_run(session)):
-        for batch, rank in last_rank.items():
-            ahead = select(func.count()).where(Run.state.in_(UNFINISHED), Run.rank <= rank)
-            found[batch].seconds_left = round(pace * (session.scalar(ahead) or 0), 1)
+    last_ranks = []
+    rows = session.execute(counts.join(Run).where(Member.batch_id.in_(found)).group_by(Member.batch_id))
+    for batch, total, rank, *counted in rows:
+        by_state, by_verdict = counted[: len(states)], counted[len(states) :]
+        found[batch].total = total
+        found[batch].states += Counter(dict(zip(states, by_state, strict=True), done=total - sum(by_state)))
+        found[batch].verdicts += Counter(dict(zip(VERDICTS, by_verdict, strict=True)))
+        last_ranks += [] if rank is None else [(rank, batch)]
+    if last_ranks and (pace := seconds_per_run(session)):
+        ahead, reached = 0, -1.0
+        for rank, batch in sorted(last_ranks):
+            between = select(func.count()).where(
+                Run.state.in_(UNFINISHED), Run.rank > reached, Run.rank <= rank
+            )
+            ahead, reached = ahead + (session.scalar(between) or 0), rank
+            found[batch].seconds_left = round(pace * ahead, 1)
     return list(found.values())
 
 

@@ -7,11 +7,9 @@ from sqlalchemy import ColumnElement, Row, Select, and_, func, or_, select, unio
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from db.aliases import Aliases
-from db.batches import in_batch
-from db.models import Member, Run, Sample, storable
+from db.models import VERDICTS, Member, Run, Sample, storable
 from db.queries import is_number
 
-VERDICTS = ("ransomware", "suspicious", "inconclusive", "benign")
 MOST_COUNTED = 1000
 _HASH = re.compile(r"[0-9a-f]{6,64}")
 _DEFANGED = re.compile(r"\[([.@:])\]")
@@ -43,11 +41,15 @@ class Found:
 
 
 def runs(session: Session, search: Search, limit: int, before: int | None = None) -> Found:
-    matching = select(Run.id).where(*_conditions(session, search), *([Run.id < before] if before else []))
-    numbers = session.scalars(matching.order_by(Run.id.desc()).limit(max(limit, MOST_COUNTED) + 1)).all()
+    number = Member.run_id if search.batch else Run.id
+    matching = select(number).select_from(Run).where(*_conditions(session, search))
     rows = select(Run, Sample, Member.name if search.batch else Run.name).select_from(Run).join(Sample)
     if search.batch:
-        rows = rows.join(Member, (Member.run_id == Run.id) & (Member.batch_id == search.batch))
+        member = (Member.run_id == Run.id) & (Member.batch_id == search.batch)
+        matching, rows = matching.join(Member, member), rows.join(Member, member)
+    if before:
+        matching = matching.where(number < before)
+    numbers = session.scalars(matching.order_by(number.desc()).limit(max(limit, MOST_COUNTED) + 1)).all()
     page = session.execute(rows.where(Run.id.in_(numbers[:limit])).order_by(Run.id.desc())).all()
     return Found(list(page), numbers[limit - 1] if numbers[limit:] else None, len(numbers))
 
@@ -55,25 +57,24 @@ def runs(session: Session, search: Search, limit: int, before: int | None = None
 def _conditions(session: Session, search: Search) -> list[ColumnElement[bool]]:
     equal = ((Run.verdict, search.verdict), (Run.state, search.state), (Run.sha256, search.sha256))
     conditions = [column == value for column, value in equal if value]
-    if search.batch:
-        conditions.append(in_batch(search.batch))
     declared = [Sample.label == (None if search.label == "none" else search.label)] if search.label else []
     if search.family:
         declared.append(Sample.family.in_(_families(session, storable(search.family), whole=True)))
     if declared:
-        conditions.append(select(Sample.sha256).where(Sample.sha256 == Run.sha256, *declared).exists())
+        conditions.append(Run.sha256.in_(select(Sample.sha256).where(*declared)))
     if text := _DEFANGED.sub(r"\1", storable(search.text or "").strip()):
-        conditions.append(Run.id.in_(union_all(*_mentions(session, text))))
+        conditions.append(Run.id.in_(union_all(*_mentions(session, text, search.batch))))
     return conditions
 
 
-def _mentions(session: Session, text: str) -> list[Select]:
+def _mentions(session: Session, text: str, batch: int | None) -> list[Select]:
     """Each way in which `text` can name runs, as a query of its own, which can use its index."""
     lower = text.lower()
     # SQLite knows the case of ASCII letters only.
     spellings = {lower} if text.isascii() else {text, lower, text.upper(), text.title()}
     folded = Member.name if session.get_bind().dialect.name == "sqlite" else func.lower(Member.name)
-    ways = [select(Member.run_id).where(or_(*(folded.contains(s, autoescape=True) for s in spellings)))]
+    named = select(Member.run_id).where(or_(*(folded.contains(one, autoescape=True) for one in spellings)))
+    ways = [named.where(Member.batch_id == batch) if batch else named]
     of_samples = select(Run.id).join(Sample)
     if families := _families(session, text, whole=False):
         ways.append(of_samples.where(Sample.family.in_(families)))
@@ -85,7 +86,7 @@ def _mentions(session: Session, text: str) -> list[Select]:
         ways.append(select(Run.id).where(Run.verdict == lower))
     if is_number(text):
         ways.append(select(Run.id).where(Run.id == int(text)))
-    return ways
+    return [way.correlate(None) for way in ways]
 
 
 def starts(column: InstrumentedAttribute, digits: str) -> ColumnElement[bool]:

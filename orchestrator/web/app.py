@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
 from db.errors import StoreUnavailable
@@ -23,6 +24,7 @@ STATUSES = {
     NotFound: 404,
     BadInput: 422,
     DataError: 409,
+    FileNotFoundError: 409,
     LabFailed: 503,
     StoreUnavailable: 503,
     ClientDisconnect: 400,
@@ -49,7 +51,6 @@ def create_app(lab: Lab) -> FastAPI:
         description=DESCRIPTION,
         docs_url=None,  # both of FastAPI's own pages load their scripts from a CDN
         redoc_url=None,
-        max_body_size=MOST_BODY,
         generate_unique_id_function=lambda route: route.name,
         responses={
             "4XX": {"model": Problem, "description": "The request was refused"},
@@ -64,7 +65,8 @@ def create_app(lab: Lab) -> FastAPI:
     app.include_router(login.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
-    app.add_middleware(Gate)
+    app.add_middleware(RequestBodyLimitMiddleware, MOST_BODY)
+    app.add_middleware(Gate)  # the last is outermost
     for kind in (*STATUSES, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     return app

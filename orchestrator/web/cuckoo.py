@@ -143,9 +143,10 @@ async def _filters(
     status: str = "", completed_after: Annotated[int, Query(ge=0, le=2**53, description="Unix seconds")] = 0
 ) -> list[ColumnElement[bool]]:
     states = [state for state, name in STATUSES.items() if name == status]
-    return [models.Run.state.in_(states)] * bool(status) + [models.Run.finished > completed_after] * bool(
-        completed_after
-    )
+    # The + "" keeps SQLite off the queue's index, after which it would sort every run of that state.
+    return [(models.Run.state + "").in_(states)] * bool(status) + [
+        models.Run.finished > completed_after
+    ] * bool(completed_after)
 
 
 Filters = Annotated[list, Depends(_filters)]

@@ -6,7 +6,7 @@ import logging
 import time
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -77,7 +77,7 @@ def _refusal(request: Request) -> Response | None:
     except LabFailed:
         return failure(request, 503, "The database is down.")
     if caller is None and wants_page(request):
-        wanted = request.url.path + f"?{request.url.query}" * bool(request.url.query)
+        wanted = f"{quote(request.scope['path'])}?{request.query_params}".removesuffix("?")
         return RedirectResponse("/login" + f"?{urlencode({'next': wanted})}" * (wanted != "/"), 303)
     if caller is None:
         # Never a Basic challenge: a browser would remember the answer, and send it for any site that asked.

@@ -9,8 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 
 from db import queries
-from db.models import Now, Run, State, Webhook
-from db.search import VERDICTS
+from db.models import VERDICTS, Now, Run, State, Webhook
 from orchestrator.lab import Lab
 from orchestrator.web.answers import downloads
 

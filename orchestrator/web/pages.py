@@ -77,7 +77,8 @@ def progress_page(
 ) -> Response:
     progress = listings.batch(lab, batch)
     with lab.session() as session:
-        awaited = queries.templates_awaited(session, batch.id) if progress.unfinished else set()
+        stuck = progress.unfinished and not progress.states["running"]
+        awaited = queries.templates_awaited(session, batch.id) if stuck else set()
         lacking = sorted(awaited - queries.offered_versions(session).keys())
     runs = listings.runs(lab, replace(wanted, batch=batch.id), ROWS, before)
     return page(request, "progress.html", batch=progress, runs=runs, lacking=lacking)

@@ -1,5 +1,6 @@
 """`trapline serve`: the listener, and the threads that work beside it."""
 
+import gc
 import ipaddress
 import logging
 import signal
@@ -54,6 +55,7 @@ def serve(lab: Lab, host: str, port: int, say: Callable[[str], None]) -> None:
         courier, server = Courier(lab.settings), uvicorn.Server(config)
         for number in (signal.SIGTERM, signal.SIGINT):  # which uvicorn raises again once it has stopped
             signal.signal(number, server.handle_exit)
+        gc.freeze()  # or each full collection would walk all that was imported, in the middle of a request
         server.run([listener])
         courier.stop()
 

@@ -5,7 +5,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
-from benchmarks.servers import PostgreSQL
 from db import batches, leases, queries
 from db.batches import PRIORITY_STEP, Request
 from db.engine import Database
@@ -13,26 +12,6 @@ from db.errors import NewerDatabase
 from db.models import Base, Batch, Report, Run, State
 
 TEMPLATES = ["reference"]
-
-
-@pytest.fixture(scope="module")
-def postgresql():
-    with PostgreSQL() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/lab.db"
-    return request.getfixturevalue("postgresql").new_database()
-
-
-@pytest.fixture
-def database(url):
-    opened = Database.open(url)
-    yield opened
-    opened.engine.dispose()
 
 
 def call(database, function, *arguments, **keywords):

@@ -24,7 +24,7 @@ def test_no_password_has_a_default():
 
 def test_the_farm_has_its_services_and_no_port_beyond_loopback():
     services = json.loads(resolved(PASSWORDS).stdout)["services"]
-    assert services.keys() == {"postgres", "redis", "s3", "scheduler", "worker"}
+    assert services.keys() == {"postgres", "redis", "s3", "scheduler", "web", "worker"}
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
         "127.0.0.1"
     }

@@ -10,8 +10,8 @@ down_revision = "0002"
 def upgrade() -> None:
     op.add_column("samples", sa.Column("sha1", sa.String(40)))
     op.add_column("samples", sa.Column("md5", sa.String(32)))
-    for column in ("family", "sha1", "md5"):
-        op.create_index(f"ix_samples_{column}", "samples", [column])
+    for columns in (["label", "sha256"], ["family", "sha256"], ["sha1"], ["md5"]):
+        op.create_index(f"ix_samples_{columns[0]}", "samples", columns)
     op.add_column("batches", sa.Column("who", sa.Text()))
     op.add_column("runs", sa.Column("withdrawn", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.create_index("ix_runs_outcome", "runs", ["verdict", "state"])

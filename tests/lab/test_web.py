@@ -1,0 +1,65 @@
+"""A browser and a Cuckoo client, each with a drill, against one `trapline up`."""
+
+import json
+from pathlib import Path
+
+import pymisp
+import pytest
+import requests
+from playwright.sync_api import expect
+from sandboxapi.cuckoo import CuckooAPI
+
+from benchmarks import programs
+from benchmarks.home import until
+from benchmarks.web import served
+from tests import browser
+from vm_templates import drills
+
+
+@pytest.fixture(scope="module")
+def up(new_home):
+    with new_home(mode="quiet", timeout=60) as home:
+        with served(home, "up") as address:
+            yield address, (home.folder / "first-token").read_text().strip()
+        assert not home.processes()
+
+
+def test_a_drill_is_uploaded_in_a_browser_watched_to_its_end_and_read(up, folder):
+    drill = programs.drill("in-place", folder)
+    with browser.logged_in(*up) as page:
+        page.locator("[name=file]").set_input_files(drill.path)
+        page.get_by_text("Launch options").click()
+        page.locator("[name=args]").fill(drill.args)
+        page.get_by_role("button", name="Submit").click()
+        expect(page.locator("#progress")).to_contain_text("0 of 1 finished")
+        expect(page.locator("#progress")).to_contain_text("1 of 1 finished", timeout=900_000)
+        page.get_by_role("link", name=drill.path.name).click()
+        expect(page.locator("#verdict h2")).to_contain_text("Ransomware")
+        expect(page.locator("#timeline .onset").first).to_be_visible()
+
+
+@pytest.fixture
+def drill_without_arguments(compiled):
+    """The in-place drill with its folder built in, since this client can send no arguments."""
+    source = f"""
+        #define NAME "in-place"
+        #define DRILL drill_in_place
+        #define wmain drill_main
+        #include "{Path(drills.__file__).with_name("damage.c")}"
+        int main(void) {{ return drill_main(2, (WCHAR *[]){{L"drill", L{json.dumps(programs.DOCUMENTS)}}}); }}
+    """
+    return compiled("built-in.exe", source, "-w")
+
+
+def test_the_sandboxapi_client_submits_a_drill_and_gets_its_score(up, drill_without_arguments):
+    address, token = up
+    cuckoo = CuckooAPI(address.replace("//", f"//trapline:{token}@") + "/")
+    assert cuckoo.is_available()
+    with drill_without_arguments.path.open("rb") as file:
+        task = cuckoo.analyze(file, "drill.exe")
+    until(lambda: cuckoo.check(task), 900)
+    report = cuckoo.report(task)
+    assert (cuckoo.score(report), report["target"]["file"]["name"]) == (10, "drill.exe")
+    exported = requests.get(f"{address}/api/v1/runs/{task}/report/misp", auth=("", token))
+    (event := pymisp.MISPEvent()).load(exported.text)
+    assert event.info.endswith("drill.exe: ransomware")

@@ -1,0 +1,101 @@
+import re
+from html.parser import HTMLParser
+
+from playwright.sync_api import expect
+
+from tests import browser, filed_runs
+from tests.labelled_runs import sha256, traced
+
+HOSTILE = '"><img src=x onerror=alert(1)>{{7*7}}\u202e\x1b www.example.com'
+
+
+class Links(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.targets = set()
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        assert not any(name.startswith("on") or name == "style" for name in attributes)
+        self.targets |= {attributes[name] for name in ("href", "src") if name in attributes}
+
+
+def crawl(client):
+    """Every page that links lead to, and every file. Each must answer, and be the lab's own."""
+    pages, waiting = {}, {"/"}
+    while waiting:
+        answer = client.get(path := waiting.pop())
+        assert answer.ok, (path, answer.text)
+        is_page = (
+            "text/html" in answer.headers["Content-Type"] and "Content-Disposition" not in answer.headers
+        )
+        pages[path] = answer.text if is_page else ""
+        for target in Links(pages[path]).targets:
+            assert re.match(r"/(?!/)|[?#]|data:image/png", target), target
+            if target.startswith("/") and not re.search(
+                r"/(runs|samples)/(?!(1|21|22)\b|" + sha256(HOSTILE) + ")", target
+            ):
+                waiting |= {target} - pages.keys()
+    return pages
+
+
+def test_an_empty_lab_has_all_its_pages_and_says_that_no_worker_runs(client):
+    pages = crawl(client)
+    for path in ("/", "/runs", "/batches", "/datasets", "/models", "/docs"):
+        assert "No worker is running" in pages[path]
+
+
+def test_hostile_names_stay_text_on_every_page(trained_home, lab, client, trapline):
+    filed_runs.file_run(lab, traced(0, True), name=HOSTILE, label="ransomware", family=HOSTILE)
+    client.upload({HOSTILE: b"waits"}, name=HOSTILE, family=HOSTILE)
+    client.post(f"/api/v1/samples/{sha256(HOSTILE)}/label", json={"label": "malware", "why": HOSTILE})
+    trapline("dataset", "build")
+    pages = crawl(client)
+    pages["asked"] = client.get(f"/samples/{HOSTILE}", headers={"Accept": "text/html"}).text
+    for path in (
+        "/",
+        "/runs",
+        "/runs/21",
+        "/runs/22",
+        "/batches/2",
+        "/datasets/v2",
+        f"/samples/{sha256(HOSTILE)}",
+        "asked",
+    ):
+        assert "&lt;img src=x" in pages[path], path
+    for path, source in pages.items():
+        shown = re.sub(r' (value|href)="[^"]*"', "", source)  # a form's fields and a link's query are exact
+        assert not re.search("<img src=x|\u202e|\x1b|example\\.com", shown), path
+
+
+def test_in_a_browser_files_are_dropped_followed_live_and_relabelled(lab, client):
+    filed_runs.file_run(lab, traced(0, True), name="locker.exe", label="ransomware", family="Conti")
+    with browser.logged_in(client.address, client.token) as page:
+        files = page.evaluate_handle("""() => {
+            const files = new DataTransfer();
+            files.items.add(new File(["@echo 1"], "one.bat"));
+            files.items.add(new File([], "<b>empty.exe"));
+            return files;
+        }""")
+        page.dispatch_event("body", "drop", {"dataTransfer": files})
+        page.keyboard.press("Enter")
+        expect(page.locator("#receipt")).to_contain_text("Rejected <b>empty.exe: is empty")
+        page.get_by_role("link", name="Follow batch 2").click()
+        page.get_by_label("Hash, name or family").fill("half typed")
+        client.post("/api/v1/batches/2/cancel")
+        expect(page.locator("#progress")).to_contain_text("1 of 1 finished; cancelled")
+        expect(page.get_by_label("Hash, name or family")).to_have_value("half typed")
+
+        page.get_by_label("Search runs").fill("conti")
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="locker.exe").click()
+        page.wait_for_load_state()
+        page.get_by_text("Correct the label").click()
+        page.locator("[name=label]").select_option("benign")
+        page.get_by_label("Why").fill("our own backup tool")
+        page.keyboard.press("Enter")
+        expect(page.locator("#sample")).to_contain_text("ransomware, Conti → benign: our own backup tool")
+        page.wait_for_load_state()
+        page.get_by_role("button", name="Log out").click()
+        page.wait_for_url("**/login")
