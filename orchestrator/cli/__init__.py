@@ -1,5 +1,6 @@
 """The `trapline` command. Command modules import heavy libraries late, so that `--help` stays quick."""
 
+import gc
 from typing import Any
 
 import click
@@ -37,6 +38,7 @@ class Trapline(click.Group):
 @click.version_option(package_name="trapline")
 def main() -> None:
     """Run samples in a disposable guest, and say whether and when they began to encrypt."""
+    gc.set_threshold(50_000)  # imports leave no garbage, and looking for some is a fifth of a short command
 
 
 main.add_command(dataset.dataset)

@@ -39,3 +39,18 @@ class Limits(BaseModel):
     depth: int = Field(default=4, gt=0, description="Most levels of archives, counting the outermost")
     seconds: int = Field(default=600, gt=0, description="Longest time spent unpacking an archive")
     memory_mb: int = Field(default=2048, gt=0, description="Memory of the process that unpacks, in MiB")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A path to take samples from, and what was declared about them."""
+
+    path: Path
+    place: str = ""
+    """How a message about it begins: `list.csv, line 7: `."""
+    label: str | None = None
+    family: str | None = None
+    first_seen: date | None = None
+    password: str | None = None
+    entry: str | None = None
+    options: dict[str, str] = field(default_factory=dict)

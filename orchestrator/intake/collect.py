@@ -8,9 +8,8 @@ from tempfile import TemporaryDirectory
 from pydantic import TypeAdapter
 
 from orchestrator.intake.archive import archive_format
-from orchestrator.intake.candidate import Candidate, Limits, Rejected
+from orchestrator.intake.candidate import Candidate, Limits, Rejected, Row
 from orchestrator.intake.files import File, unreadable, walk
-from orchestrator.intake.manifest import Row, read_manifest
 from orchestrator.intake.program import pack, parts
 from orchestrator.intake.unpack import Found, too_large, unpack
 from workers import confined
@@ -37,6 +36,8 @@ def collect(
     """
     intake = _Intake(passwords, entry, limits or Limits(), scratch)
     if manifest:
+        from orchestrator.intake.manifest import read_manifest  # which brings NumPy
+
         for row in read_manifest(manifest, options):
             if isinstance(row, Rejected):
                 yield _rejected(row.name, row.reason)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,26 +11,11 @@ from detectors.delimited import Sheet, column_key, read_sheet
 from detectors.errors import DataError
 from detectors.labels import LABEL_WORDS
 from detectors.spellings import BLANKS, Misspelt, read_dates
-from orchestrator.intake.candidate import Rejected
+from orchestrator.intake.candidate import Rejected, Row
 from orchestrator.intake.program import parts
 from orchestrator.intake.toml_options import inlined
 
 COLUMNS = ("path", "label", "family", "first_seen", "password", "entry")
-
-
-@dataclass(frozen=True)
-class Row:
-    """A path to take samples from, and what was declared about them."""
-
-    path: Path
-    place: str = ""
-    """How a message about it begins: `list.csv, line 7: `."""
-    label: str | None = None
-    family: str | None = None
-    first_seen: date | None = None
-    password: str | None = None
-    entry: str | None = None
-    options: dict[str, str] = field(default_factory=dict)
 
 
 def read_manifest(path: Path, options: Collection[str]) -> Iterator[Row | Rejected]:

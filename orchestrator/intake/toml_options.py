@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from detectors.delimited import read_text
 from detectors.errors import DataError
 from workers.profiles import BUILT_IN, LONGEST
 
@@ -17,6 +16,8 @@ def inlined(options: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _text(option: str, path: Path) -> str:
+    from detectors.delimited import read_text  # which brings NumPy
+
     if not path.is_file():
         names = f", and no profile of that name ({', '.join(BUILT_IN)})" if option == "user" else ""
         raise ValueError(f"{option}: there is no file {path}{names}")
