@@ -13,12 +13,10 @@ from benchmarks.home import until
 from vm_templates.domain import REFERENCE
 from vm_templates.library import _link_or_copy
 from vm_templates.template import DISK, INITRD, KERNEL, Template
-from vm_templates.windows.office import OVMF
 from workers.sandbox.confinement import NOBODY
 
-UEFI = "<loader readonly='yes' secure='yes' type='pflash'>{}</loader><nvram template='{}'/>".format(
-    *OVMF.values()
-)
+_UEFI = """<os firmware='efi'><firmware>
+    <feature name='secure-boot' enabled='yes'/><feature name='enrolled-keys' enabled='no'/></firmware>"""
 TPM = "<tpm model='tpm-crb'><backend type='emulator' version='2.0'/></tpm>"
 
 
@@ -35,7 +33,7 @@ class Libvirtd:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def define(self, name: str, reference: Template, system: str = "", devices: str = "") -> Path:
+    def define(self, name: str, reference: Template, uefi: bool = False, devices: str = "") -> Path:
         """Define a guest whose disk is an overlay on the reference guest's, and give that disk."""
         (folder := self.folder / name).mkdir(0o755)
         for file in (DISK, KERNEL, INITRD):
@@ -46,8 +44,8 @@ class Libvirtd:
         (folder / "domain.xml").write_text(f"""
             <domain type='qemu'>
               <name>{name}</name><memory unit='MiB'>1024</memory>
-              <os>
-                <type arch='x86_64' machine='q35'>hvm</type>{system}
+              {_UEFI if uefi else "<os>"}
+                <type arch='x86_64' machine='q35'>hvm</type>
                 <kernel>{folder / KERNEL}</kernel><initrd>{folder / INITRD}</initrd>
                 <cmdline>{REFERENCE.cmdline}</cmdline>
               </os>

@@ -3,8 +3,6 @@
 import os
 import shlex
 import shutil
-import subprocess
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,12 +10,11 @@ from xml.etree.ElementTree import Element, fromstring
 
 from pydantic import ValidationError
 
-from vm_templates import tools
+from vm_templates import tools, virsh
 from vm_templates.errors import BadTemplate, TemplateError
 from vm_templates.template import DISKS, FIRMWARE, INITRD, KERNEL, NVRAM, TPM, Hardware
 
 _NICS = ("e1000e", "e1000", "rtl8139", "virtio")
-_VIRSH_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -34,13 +31,9 @@ class Original:
 
     @classmethod
     def find(cls, name: str, uri: str | None) -> "Original":
-        if urlsplit(uri or os.environ.get("LIBVIRT_DEFAULT_URI", "")).hostname:
-            raise BadTemplate(
-                "The disks of a guest on another host can't be read. Adopt it there, and export it."
-            )
-        uri = _virsh(uri, "uri").strip()
-        found = cls.described(_virsh(uri, "dumpxml", "--inactive", "--domain", name), uri)
-        found.require_off()
+        uri = virsh.local_uri(uri)
+        virsh.require_off(uri, name)
+        found = cls.described(virsh.definition(uri, name), uri)
         for file in found.files.values():
             _require_readable(file)
         return found
@@ -90,16 +83,6 @@ class Original:
         memory_mb, vcpus = int(domain.findtext("memory", "")) >> 10, int(domain.findtext("vcpu", "1"))
         return cls(name, uri, hardware, memory_mb, vcpus, files, formats)
 
-    def require_off(self) -> None:
-        lines = _virsh(self.uri, "dominfo", "--domain", self.name).splitlines()
-        facts = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
-        if facts["State"] != "shut off":
-            raise BadTemplate(
-                f"{self.name} is {facts['State']}, so a copy would be torn. Shut it down first."
-            )
-        if facts.get("Managed save") == "yes":
-            raise BadTemplate(f"{self.name} was saved while it ran. Start it, and shut it down.")
-
     def size(self) -> int:
         """What a copy of the disks will take."""
         total = 0
@@ -117,7 +100,7 @@ class Original:
                 _qemu_img("convert", "-O", "qcow2", "-f", self.formats[name], file, folder / name)
             else:
                 shutil.copyfile(file, folder / name)
-        self.require_off()
+        virsh.require_off(self.uri, self.name)
         if before != [file.stat().st_mtime_ns for file in self.files.values()]:
             raise BadTemplate(f"{self.name} changed while it was copied. Leave it shut off, and try again.")
 
@@ -141,7 +124,7 @@ def _problem(domain: Element, disks: list[Element]) -> str | None:
         "libvirt encrypts a disk or its TPM": has("devices//encryption"),
         "its TPM is not an emulated TPM 2.0. Remove it, with BitLocker off": has(tpm)
         and (_of(domain, tpm, "type") != "emulator" or _of(domain, tpm, "version") == "1.2"),
-        "libvirt has not yet chosen its firmware files. Name them in the XML, as <loader> and <nvram>": (
+        "its firmware files are unknown. Name them in the XML, as <loader> and <nvram>": (
             _of(domain, "os", "firmware") == "efi" or has(firmware)
         )
         and not (domain.findtext(firmware) and has("os/nvram")),
@@ -184,18 +167,3 @@ def _qemu_img(*arguments: str | Path, on_line: tools.Progress | None = None) -> 
         tools.run("qemu-img", *arguments, on_line=on_line)
     except TemplateError as error:
         raise TemplateError(f"The guest's disk can't be copied. {error}") from error
-
-
-def _virsh(uri: str | None, *arguments: str) -> str:
-    command = ("virsh", "--readonly", *(("--connect", uri) if uri else ()), *arguments)
-    plain = os.environ | {"LC_ALL": "C.UTF-8", "LANGUAGE": ""}
-    with tools.started(*command, stderr=subprocess.PIPE, errors="replace", env=plain) as process:
-        with suppress(subprocess.TimeoutExpired):
-            said, errors = process.communicate(timeout=_VIRSH_SECONDS)
-            if process.returncode:
-                raise BadTemplate(
-                    f"libvirt at {uri or 'its default address'} says: {' '.join(errors.split())}\n"
-                    "`virsh list --all` names the guests. virt-manager's need --connect qemu:///system."
-                )
-            return str(said)
-        raise TemplateError(f"libvirt gave no answer in {_VIRSH_SECONDS} s.")

@@ -173,11 +173,16 @@ def list_(as_json: bool) -> None:
     """List this host's templates. A bare name stands for its last version here."""
     from orchestrator.lab import Lab
 
-    found = Lab().library.all()
+    lab = Lab()
+    found, default = lab.library.all(), lab.library.by_name().get(lab.settings.default_template)
     if as_json:
         print_json(list(map(_describe, found)))
     else:
-        lines = [f"{one.id}  {one.machine.system}  built {one.built:%Y-%m-%d %H:%M}" for one in found]
+        lines = [
+            f"{one.id}  {one.machine.system}  built {one.built:%Y-%m-%d %H:%M}"
+            + "  (default)" * (one == default)
+            for one in found
+        ]
         click.echo("\n".join(lines) or "No template yet. `trapline template build reference` makes one.")
 
 

@@ -44,12 +44,13 @@ static void describe(void) {
     GetSystemTimeAsFileTime((FILETIME *)&now);
     say(STD_OUTPUT_HANDLE, "date %I64u\n", now / 10000000 - 11644473600);
 
-    HANDLE token;
-    TOKEN_ELEVATION elevation;
-    DWORD size;
-    require(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &token) &&
-            GetTokenInformation(token, TokenElevation, &elevation, sizeof elevation, &size), "reading the token");
-    say(STD_OUTPUT_HANDLE, "elevated %d\n", !!elevation.TokenIsElevated);
+    /* Without elevation, Windows keeps this group in a token only to deny it things. */
+    BYTE group[SECURITY_MAX_SID_SIZE];
+    DWORD size = sizeof group;
+    BOOL member;
+    require(CreateWellKnownSid(WinBuiltinAdministratorsSid, NULL, group, &size) &&
+            CheckTokenMembership(NULL, group, &member), "reading the token");
+    say(STD_OUTPUT_HANDLE, "administrator %d\n", !!member);
     say(STD_OUTPUT_HANDLE, "may-write %d\n", opens(HKEY_LOCAL_MACHINE, L"SOFTWARE", KEY_WRITE));
 
     Path path;

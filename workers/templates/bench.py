@@ -111,6 +111,8 @@ class Bench:
         """Wait for SSH. `meanwhile` may end the wait by raising; without it, the wait is that for a boot."""
         refusals, until = 0, time.monotonic() + self.lab.sandbox.boot_seconds
         while True:
+            if meanwhile:
+                meanwhile()
             try:
                 session = Session(self.box, login, 1 << 30, 30)
             except SSH_ERRORS as error:
@@ -120,9 +122,7 @@ class Bench:
                         f"The guest's SSH server refuses the login of {login.user}: {error}"
                     ) from error
                 self.require_running(3 if refusals else 1)
-                if meanwhile:
-                    meanwhile()
-                elif time.monotonic() > until:
+                if not meanwhile and time.monotonic() > until:
                     raise GuestFailed(
                         f"no SSH in {self.lab.sandbox.boot_seconds:g} s ({error}). sshd must start by itself, "
                         "and the firewall must let port 22 in on public networks too."

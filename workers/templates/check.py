@@ -203,11 +203,9 @@ class _Check:
                             guest.session.sftp.remove(sftp_path(entry.path))
 
     def _elevation(self) -> Finding:
-        elevated, may_write = self._told("elevated"), self._told("may-write")
-        return (
-            bool(elevated and may_write),
-            f"a sample is {'' if elevated else 'not '}elevated, and may {'' if may_write else 'not '}write to HKLM",
-        )
+        rights, may_write = self._told("administrator"), self._told("may-write")
+        detail = f"a sample {'has' if rights else 'lacks'} an administrator's rights"
+        return bool(rights and may_write), f"{detail}, and may {'' if may_write else 'not '}write to HKLM"
 
     @cached_property
     def _protections(self) -> Protections:

@@ -1,0 +1,90 @@
+"""Adopts two copies of the reference guest from a real libvirtd, and checks both.
+
+One has a second drive, a second disk and no Python, and gets the default 10,000 decoys. The other was broken.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.home import Home
+from benchmarks.libvirtd import Libvirtd, private_libvirtd
+from vm_templates import planting
+from vm_templates.domain import REFERENCE
+from vm_templates.library import Library
+from vm_templates.template import CLIENT_KEY, DECOYS, DISK, Template
+from workers.sandbox.ssh import Login
+from workers.settings import LabSettings
+from workers.templates.bench import Bench, Order
+from workers.templates.hands import WineHands
+
+AS_A_USERS_GUEST = (
+    "install -d -o office /srv/d && ln -s /srv/d /D: && ln -sfn /srv/d /home/office/.wine/dosdevices/d:"
+    " && rm -r /C:/trapline/*"
+)
+NSIS = 'OutFile "my setup.exe"\nSection\nSectionEnd'
+BREAK = "cp /usr/bin/true /usr/local/bin/set-date"
+
+
+def changed(reference: Template, command: str, lab: LabSettings, folder: Path) -> Template:
+    """A copy of the reference guest in which root has run `command`."""
+    shutil.copytree(reference.folder, folder)
+    (folder / DISK).chmod(0o644)
+    bench = Bench(Order("original", 1024, 1, None, [], lab, print), folder, REFERENCE)
+    with bench.running(), closing(bench.connect(replace(Login.of(reference), user="root"))) as root:
+        root.run(f"until pgrep python.exe; do sleep 1; done; sleep 10; as-office wineserver -k; {command}")
+        WineHands(root).shut_down()
+        bench.await_off()
+    (folder / DISK).chmod(0o444)
+    return Template.load(folder)
+
+
+def adopt_and_check(home: Home, daemon: Libvirtd, name: str, key: Path, status: int, *options: object) -> str:
+    began = time.monotonic()
+    home.run("template", "adopt", name, "--connect", daemon.uri, "--user", "root", "--key", key, *options)
+    adopted = time.monotonic()
+    table = home.run("template", "check", name, status=status)[0]
+    print(
+        f"{table}Adopted in {adopted - began:.0f} s, checked in {time.monotonic() - adopted:.0f} s",
+        flush=True,
+    )
+    return table
+
+
+def main() -> int:
+    with (
+        tempfile.TemporaryDirectory() as work,
+        Home(Path(work, "home")) as home,
+        private_libvirtd() as daemon,
+    ):
+        home.run("template", "build", "reference")
+        home.set(cache=Path(work, "cache"))
+        lab = LabSettings(home=home.folder)
+        library = Library(lab.templates)
+        reference = library.get("reference")
+        key = reference.folder / CLIENT_KEY
+        with (spare := daemon.folder / "spare.raw").open("wb") as file:
+            file.truncate(1 << 30)
+        disk = f"<disk><driver type='raw'/><source file='{spare}'/><target dev='sdb' bus='sata'/></disk>"
+
+        daemon.define("sound", changed(reference, AS_A_USERS_GUEST, lab, Path(work, "sound")), devices=disk)
+        subprocess.run(["makensis", "-V1", "-NOCD", "-"], input=NSIS, text=True, cwd=work, check=True)
+        adopt_and_check(home, daemon, "sound", key, 0, "--install", Path(work, "my setup.exe"), "/S")
+        drives = Counter(
+            decoy.path[:2] for decoy in planting.read_manifest(library.get("sound").folder / DECOYS)
+        )
+        print(f"Decoys by drive: {dict(drives)}", flush=True)
+
+        daemon.define("broken", changed(reference, BREAK, lab, Path(work, "broken")))
+        table = adopt_and_check(home, daemon, "broken", key, 1, "--decoys", 100)
+    return not (drives == {"C:": 6667, "D:": 3333} and table.count("FAIL") == 1 and "FAIL  clock" in table)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,219 @@
+"""One adoption serves most of these. The guest is the reference one, given UEFI and a TPM in a real libvirtd."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import paramiko
+import pytest
+
+from benchmarks.home import Home, until
+from benchmarks.libvirtd import TPM, private_libvirtd
+from tests import stand_in_iso
+from tests.vm_templates.test_library import MACHINE
+from vm_templates import decoys, planting
+from vm_templates.domain import OVERLAY, SAVED_FOLDER, SLOT_FOLDER
+from vm_templates.library import Library
+from vm_templates.template import CLIENT_KEY, DECOYS, Template
+from vm_templates.windows import medium, office
+from workers.sandbox import image as images
+from workers.sandbox.box import Box
+from workers.sandbox.image import MEMORY, image_of
+from workers.sandbox.ssh import Login, Session
+from workers.settings import SandboxSettings
+
+ROWS = ["revert", "isolation", "clock", "counters", "32-bit counts", "64-bit counts", "onset", "elevation"]
+WIX = """<Wix xmlns="http://schemas.microsoft.com/wix/2006/wi">
+<Product Id="*" Name="Stand-in" Version="1.0" Manufacturer="Tests" Language="1033"
+         UpgradeCode="7c1e5d20-0f3a-4b6e-8a11-52d9c3e4f601"><Package InstallerVersion="200"/>
+  <Directory Id="TARGETDIR" Name="SourceDir"><Component Id="Mark" Guid="7c1e5d20-0f3a-4b6e-8a11-52d9c3e4f602">
+    <RegistryValue Root="HKCU" Key="Software\\StandIn" Name="FromMsi" Type="integer" Value="1" KeyPath="yes"/>
+  </Component></Directory>
+  <Feature Id="All" Level="1"><ComponentRef Id="Mark"/></Feature>
+</Product></Wix>"""
+# The reference guest's X server needs a BIOS, so under UEFI Wine must draw nowhere.
+HEADLESS = r"reg add HKCU\Software\Wine\Drivers /v Graphics /d null /f"
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    planting.plant(decoys.generate(40, seed=7), folder / "corpus", "")
+    (folder / "corpus" / 'Résumé: "final"?.txt').write_text("A name that Windows would refuse.\n" * 40)
+    (folder / "stand-in.wxs").write_text(WIX)
+    subprocess.run(["wixl", "stand-in.wxs"], cwd=folder, check=True)
+    medium.write_disc(folder / "setup.iso", "", (folder / "stand-in.msi").read_bytes())
+    subprocess.run(["7z", "x", "-odisc", "setup.iso"], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def own_home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adopting")
+    with Home(folder / "home", cache=folder / "cache") as home:
+        yield home
+    shutil.rmtree(folder)  # 3 GB
+
+
+@pytest.fixture(scope="module")
+def adoption(own_home, templates, inputs):
+    home, reference = own_home, Library(templates).get("reference")
+    with private_libvirtd() as daemon:
+        home.environment |= daemon.environment
+        disk = daemon.define("Office_PC", reference, uefi=True, devices=TPM)
+        command = ["template", "adopt", "Office_PC", "--connect", daemon.uri]
+        command += ["--user", "root", "--key", reference.folder / CLIENT_KEY]
+        daemon.virsh("start", "--paused", "Office_PC")
+        refusal = home.run(*command, status=2)[1]
+        daemon.virsh("destroy", "Office_PC")
+
+        def original():
+            files = [disk, *daemon.folder.rglob("*VARS.fd"), *daemon.folder.rglob("*.permall")]
+            assert len(files) == 3
+            backing = (disk.parent / "disk.qcow2").stat().st_mtime_ns
+            hashes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+            return daemon.virsh("dumpxml", "Office_PC"), daemon.virsh("list", "--all"), backing, hashes
+
+        before = original()
+        made = home.json(
+            *(*command, "--documents", inputs / "corpus"),
+            *("--install", inputs / "disc", f"{HEADLESS} && first-logon.cmd"),
+        )
+        after = original()
+    template = Library(home.folder / "templates").get(f"{made['name']}@{made['version']}")
+    image = image_of(template, home.folder.parent / "cache", SandboxSettings())
+    return SimpleNamespace(**locals())
+
+
+@contextmanager
+def restored(adoption):
+    """The adopted guest as a run gets it, with root logged in."""
+    with Box(adoption.home.folder) as box, box.deadline(300, "The test"):
+        adoption.image.start(box, 1 << 40)
+        box.call("restore", f"{SAVED_FOLDER}/{MEMORY}")
+        with closing(Session(box, replace(Login.of(adoption.template), user="root"), 1 << 30, 60)) as root:
+            yield box, root
+
+
+def test_the_original_is_refused_while_it_runs_and_is_never_changed(adoption):
+    assert "Office_PC is paused" in adoption.refusal
+    assert adoption.before == adoption.after
+
+
+def test_the_copy_has_the_documents_programs_and_settings_and_only_new_keys(adoption):
+    manifest = planting.read_manifest(adoption.template.folder / DECOYS)
+    assert (adoption.template.name, len(manifest)) == ("office_pc", 41)
+    with restored(adoption) as (box, root):
+        assert "would refuse" in root.run("cat '/C:/users/office/Documents/Résumé_ _final__.txt'")
+        assert root.run("ls -A /C:/ProgramData/ssh") == ""
+        python = r"SCREEN=:0 as-office wine 'C:\trapline\python\python.exe' -I -S"
+        # Wine takes the call, and then denies every program this privilege.
+        assert "WinError 1314" in root.run(rf"cd /C:; {python} 'C:\trapline\set_clock.py' 1e9 || true")
+        assert "setup" not in root.run("ls /C:/trapline").split()
+        names = "EnableLUA|NoAutoUpdate|EnableSmartScreen|AutoAdminLogon|DefaultUserName|FromMsi"
+        values = root.run(f"""grep -hE '^"({names})"' /home/office/.wine/*.reg""").split()
+        old = Login.of(adoption.reference)
+        with pytest.raises(paramiko.SSHException, match="host key"):
+            Session(box, old, 1 << 20, 60)
+        with pytest.raises(paramiko.AuthenticationException):
+            Session(box, replace(old, host_key=None), 1 << 20, 60)
+    assert set(values) == {
+        '"EnableLUA"=dword:00000000',
+        '"NoAutoUpdate"=dword:00000001',
+        '"EnableSmartScreen"=dword:00000000',
+        '"AutoAdminLogon"="1"',
+        '"DefaultUserName"="office"',
+        '"FromMsi"=dword:00000001',
+    }
+
+
+def tpm(root, command):
+    """The TPM's response code."""
+    escaped = "".join(f"\\x{byte:02x}" for byte in bytes.fromhex(command))
+    script = f"exec 3<>/dev/tpm0; printf '{escaped}' >&3; dd bs=4096 count=1 status=none <&3"
+    reply = root.run(f'bash -c "{script}" | od -An -tx1 -j6 -N4')
+    return int(reply.replace(" ", ""), 16)
+
+
+def test_nvram_and_tpm_come_from_the_original_and_are_restored_afresh(adoption):
+    variable = "/sys/firmware/efi/efivars/Mark-7c1e5d20-0f3a-4b6e-8a11-52d9c3e4f603"
+    read_certificate = "8001 0000000e 00000169 01c00002"  # which libvirt gave the original's TPM
+    define_space = "8002 0000002d 0000012a 40000001 00000009 40000009 0000 00 0000"
+    define_space += "0000 000e 01500000 000b 00020002 0000 0008"
+    for _ in range(2):
+        with restored(adoption) as (box, root):
+            assert tpm(root, read_certificate) == 0
+            assert [tpm(root, define_space), tpm(root, define_space)] == [0, 0x14C]  # "already defined"
+            root.run(f"modprobe efivarfs && mount -t efivarfs none {Path(variable).parent}")
+            root.run(rf"test ! -e {variable} && printf '\7\0\0\0left by a run' >{variable}")
+            assert b"left by a run" in (box.folder / "nvram.fd").read_bytes()
+
+
+def test_the_adopted_guest_passes_its_check_and_no_run_is_stored(adoption):
+    home = adoption.home
+    process = home.start("template", "check", "--json")
+    outcome = json.loads(process.communicate()[0])
+    assert [(row["name"], row["passed"]) for row in outcome["rows"]] == [(name, True) for name in ROWS], (
+        outcome
+    )
+    assert (process.returncode, outcome["template"]) == (0, adoption.template.id)
+    assert "Windows Script Host" in outcome["runtimes"] and "PowerShell" not in outcome["runtimes"]
+    assert not outcome["default"]  # which only a Windows template becomes
+    assert {path.name for path in home.folder.iterdir()} == {"templates"}
+    assert {path.name for path in (home.folder / "templates").iterdir()} == {".lock", "office_pc"}
+
+
+def test_a_guest_that_was_broken_fails_those_rows_alone(adoption):
+    """It is broken in its saved image, which spares a second adoption. This test must come last."""
+    with restored(adoption) as (box, root):
+        root.run("cp /usr/bin/true /usr/local/bin/set-date")
+        root.run("rm /C:/windows/syswow64/advapi32.dll /usr/lib/*/wine/i386-windows/advapi32.dll")
+        root.close()
+        box.call("save", f"{SLOT_FOLDER}/{MEMORY}")
+        (box.folder / MEMORY).chmod(0o444)
+        (box.folder / MEMORY).replace(adoption.image.folder / MEMORY)
+        (box.folder / OVERLAY).replace(adoption.image.folder / "slot" / OVERLAY)
+    table, errors = adoption.home.run("template", "check", "office_pc", status=1)
+    assert [line[6:21].strip() for line in table.splitlines() if line.startswith("FAIL")] == [
+        "clock",
+        "32-bit counts",
+    ], table
+    assert "failed its check: clock, 32-bit counts" in errors
+
+
+def test_a_new_pcs_devices_can_be_saved_and_restored(tmp_path, monkeypatch):
+    """SATA, e1000e, USB, UEFI and the TPM, driven by the firmware alone, as no system here has their drivers."""
+
+    def boot(box, _image, _agent, xml, _settings):
+        box.call("boot", xml)
+        until(lambda: box.call("bytes_read", "sda"))
+        return {}
+
+    monkeypatch.setattr(images, "_boot", boot)
+    (folder := tmp_path / "pc").mkdir()
+    machine = MACHINE.model_copy(update={"memory_mb": 256, "vcpus": 2, "hardware": office.new_pc(folder)})
+    image = image_of(Template.seal(folder, "pc", machine), tmp_path, SandboxSettings())
+    with Box(tmp_path) as box, box.deadline(300, "The test"):
+        image.start(box, 1 << 40)
+        box.call("restore", f"{SAVED_FOLDER}/{MEMORY}")
+        assert (box.call("state", 1), len(box.vcpu_threads())) == ("running", 2)
+
+
+def test_an_iso_is_booted_past_its_question_and_a_failure_leaves_only_a_screenshot(
+    own_home, inputs, tmp_path
+):
+    iso = stand_in_iso.write(tmp_path / "windows.iso", bootable=True)
+    iso.chmod(0o600)
+    cache = own_home.environment["TRAPLINE_CACHE"]
+    with Home(tmp_path / "home", cache=cache, sandbox__accelerator="tcg") as home:
+        command = ["template", "build", "windows", "--iso", iso, "--openssh", inputs / "stand-in.msi"]
+        assert "at least --memory 4096" in home.run(*command, "--memory", 2048, status=2)[1]
+        errors = home.run(*command, "--decoys", 10, status=1)[1]
+    assert f"Installing Windows 11 Pro (build 26100, de-DE) failed: {stand_in_iso.LAST_WORDS}" in errors
+    assert {file.name for file in home.folder.rglob("*")} == {"templates", ".lock", "windows11-failed.png"}
+    assert (home.folder / "windows11-failed.png").read_bytes().startswith(b"\x89PNG")
