@@ -67,7 +67,7 @@ def commands(folder: Path, name: str, url: str) -> None:
         session.execute(insert(Report), [{"run_id": run, "json": REPORT} for run in range(1, 95_000, 10)])
         sha256 = session.scalar(select(Run.sha256).where(Run.id == 50_001))
     with Home(folder / name, database_url=url) as home:
-        for command in (["--help"], ["status"], ["status", 20], ["report", sha256]):
+        for command in (["--help"], ["status"], ["status", 20], ["report", sha256], ["search", "synthetic"]):
             times = []
             for _ in range(5):
                 began = time.monotonic()

@@ -58,12 +58,12 @@ class GuestFile(NamedTuple):
 
 
 @contextmanager
-def _locked_zip(target: Path, password: bytes) -> Iterator[pyzipper.AESZipFile]:
+def _locked_zip(target: Path, password: bytes, compression: int) -> Iterator[pyzipper.AESZipFile]:
     if not password:
         raise BadInput("The password is empty, and the zip may hold live malware. Give one, or leave it out.")
     with (
         replacing(target) as scratch,
-        pyzipper.AESZipFile(scratch, "w", pyzipper.ZIP_DEFLATED, encryption=pyzipper.WZ_AES) as archive,
+        pyzipper.AESZipFile(scratch, "w", compression, encryption=pyzipper.WZ_AES) as archive,
     ):
         archive.setpassword(password)
         yield archive
@@ -72,7 +72,7 @@ def _locked_zip(target: Path, password: bytes) -> Iterator[pyzipper.AESZipFile]:
 def export(lab: Lab, run: Run, target: Path, password: bytes) -> tuple[list[str], str | None]:
     """Returns the names of the members, and why traces and files are not among them, if so."""
     dossier = gather(lab, run)
-    with _locked_zip(target, password) as archive:
+    with _locked_zip(target, password, pyzipper.ZIP_DEFLATED) as archive:
         for name, content in _members(dossier):
             archive.writestr(name, content)
         for mode, key in reports.captures(lab, run).items():
@@ -83,7 +83,7 @@ def export(lab: Lab, run: Run, target: Path, password: bytes) -> tuple[list[str]
 def export_sample(store: Store, sha256: str, target: Path, password: bytes) -> list[str]:
     """The member is named by its hash, so that no double click runs it."""
     name, digest = f"{sha256}.bin", hashlib.sha256()
-    with _locked_zip(target, password) as archive:
+    with _locked_zip(target, password, pyzipper.ZIP_STORED) as archive:
         with archive.open(name, "w", force_zip64=True) as member, suppress(FileNotFoundError):
             for chunk in store.sample_chunks(sha256):
                 digest.update(chunk)

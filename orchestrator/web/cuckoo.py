@@ -56,6 +56,8 @@ def _listed_run(lab: TheLab, task: Number) -> models.Run:
 
 router = APIRouter(tags=["cuckoo"], dependencies=[Depends(_by_token)])
 Task = Annotated[models.Run, Depends(_listed_run)]
+_REPORTS = answers.downloads("application/json", "text/html")
+_REPORTS["responses"]["4XX"] = {"description": "Why there is no report", "content": {"text/plain": {}}}
 _FORM = {name: {"type": "string", "description": text} for name, text in FIELDS.items()}
 
 
@@ -179,13 +181,13 @@ def view_task(lab: TheLab, run: Task) -> dict[str, Any]:
     return {"task": next(iter(_tasks(lab, models.Run.id == run.id)), None)}
 
 
-@router.get("/tasks/report/{task}", **answers.downloads("application/json"))
+@router.get("/tasks/report/{task}", **_REPORTS)
 def report_task(lab: TheLab, run: Task) -> Response:
     """The report in Cuckoo's layout. Errors here are plain text, so that no client scores one."""
     return answers.report(lab, run, "cuckoo")
 
 
-@router.get("/tasks/report/{task}/{style}", **answers.downloads("application/json", "text/html"))
+@router.get("/tasks/report/{task}/{style}", **_REPORTS)
 def report_task_as(lab: TheLab, run: Task, style: Literal["json", "html"]) -> Response:
     """The same, or trapline's offline page."""
     return answers.report(lab, run, "cuckoo" if style == "json" else style)

@@ -66,9 +66,8 @@ def _listen(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
-        raise LabFailed(
-            f"{host}, port {port}: {error.strerror}. Choose another with --host or --port."
-        ) from error
+        cause = str(error.strerror).partition(" (")[0]
+        raise LabFailed(f"{host}, port {port}: {cause}. Choose another with --host or --port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms
     return listener
 

@@ -78,7 +78,7 @@ async def received(request: Request, lab: Lab) -> AsyncIterator[Upload]:
                 details.get(b"boundary"),
                 config=config,
             )
-            async for chunk in request.stream():
+            async for chunk in _chunks(request):
                 _within_limit(lab, parser.bytes_received + len(chunk))
                 await run_in_threadpool(parser.write, chunk)
                 if len(upload.files) > most_files:
@@ -94,6 +94,17 @@ async def received(request: Request, lab: Lab) -> AsyncIterator[Upload]:
         if not upload.files:
             raise BadInput("The upload holds no file. Send each in a field named `file`, with a file name.")
         yield upload
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    """A MiB at a time: handing each packet to a thread would cost more than writing it."""
+    gathered = bytearray()
+    async for piece in request.stream():
+        gathered += piece
+        if len(gathered) >= 1 << 20:
+            yield bytes(gathered)
+            gathered.clear()
+    yield bytes(gathered)
 
 
 def _within_limit(lab: Lab, size: int) -> None:

@@ -18,7 +18,7 @@ from vm_templates import drills
 
 @pytest.fixture(scope="module")
 def up(new_home):
-    with new_home(mode="quiet", timeout=60) as home:
+    with new_home(mode="quiet", timeout=60, stop__settle=2) as home:
         with served(home, "up") as address:
             yield address, (home.folder / "first-token").read_text().strip()
         assert not home.processes()

@@ -120,7 +120,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(tra
     """)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{client.address}/openapi.json"]
     command += ["--header", f"Authorization: Bearer {client.token}", "--seed", "1", "--max-examples", "15"]
-    command += ["--checks", "not_a_server_error,status_code_conformance,response_schema_conformance"]
+    command += ["--checks", "not_a_server_error,content_type_conformance,response_schema_conformance"]
     command += [
         "--phases",
         "fuzzing",
