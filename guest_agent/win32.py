@@ -18,6 +18,7 @@ def checked(result: int) -> int:
     return result
 
 
+IS_WINE = hasattr(_windows.WinDLL("ntdll"), "wine_get_version")
 POINTER = c_void_p
 WindowVisitor = _windows.WINFUNCTYPE(BOOL, HANDLE, c_size_t)
 

@@ -156,7 +156,7 @@ def test_each_kind_of_sabotage_is_a_reason(stand_ins):
 
 def test_an_interactive_run_gives_the_screen_to_the_analyst_alone(home, compiled):
     command = home.start(
-        "analyze", compiled("echo.exe", ECHO).path, "--interactive", "--timeout", 15, "--json"
+        "analyze", compiled("echo.exe", ECHO).path, "--interactive", "--timeout", 8, "--json"
     )
     path = next(line for line in command.stderr if "vncviewer" in line).split("`")[1].split()[1]
     with socket.socket(socket.AF_UNIX) as viewer, viewer.makefile("rb") as said:
@@ -166,6 +166,8 @@ def test_an_interactive_run_gives_the_screen_to_the_analyst_alone(home, compiled
         said.read(said.read(1)[0])
         viewer.sendall(b"\1\1")  # no authentication, a shared desktop
         assert struct.unpack(">IHH", said.read(8)) == (0, 1024, 768)
+        # QEMU takes no input before a viewer has asked for absolute positions and a picture.
+        viewer.sendall(struct.pack(">BxHii", 2, 2, 0, -257) + struct.pack(">BBHHHH", 3, 0, 0, 0, 8, 8))
         while command.poll() is None:
             with suppress(BrokenPipeError):
                 for buttons in (0, 1, 0):

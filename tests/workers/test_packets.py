@@ -10,6 +10,7 @@ import dpkt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.home import until
 from guest_agent import protocol as p
 from tests.synthetic import at, decoys, ended, launched, recording
 from workers.analysis.analyse import analyse
@@ -82,13 +83,11 @@ def test_a_flood_fills_the_pcap_to_its_cap_and_later_names_are_still_noted():
                 (0, packet) for packet in flood + lookup("late.example", "198.18.0.9")
             )
 
-    sender = threading.Thread(target=send)
-    sender.start()
+    threading.Thread(target=send).start()
     with Capture(SimpleNamespace(call=lambda _: read), SimpleNamespace(urls=list), 20_000) as capture:
-        sender.join()
+        until(lambda: "late.example" in [event.message.text for event in capture.events])
+        until(lambda: capture.dropped + len(list(dpkt.pcap.Reader(io.BytesIO(capture.pcap)))) == 202)
     assert 18_000 < len(capture.pcap) <= 20_000
-    assert len(list(dpkt.pcap.Reader(io.BytesIO(capture.pcap)))) + capture.dropped == 202
-    assert "late.example" in [event.message.text for event in capture.events]
 
 
 def test_the_users_and_windows_own_traffic_is_not_the_samples():

@@ -12,7 +12,7 @@ import dpkt
 
 from guest_agent.protocol import Contacted
 from workers.evidence import Event
-from workers.sandbox.box import Box, GuestFailed
+from workers.sandbox.box import Box
 from workers.sandbox.internet import Internet
 from workers.sandbox.packets import Reader, is_ours
 
@@ -27,21 +27,19 @@ class Capture:
         self._box, self._internet, self._room = box, internet, most_bytes - _FILE_HEADER
         self._file, self._contacts = io.BytesIO(), dict[tuple[str, str], Event]()
         self._writer = dpkt.pcap.Writer(self._file, snaplen=_LONGEST_PACKET)
+        self._ended = False
         self.dropped = 0
         """Packets that the pcap had no room for."""
 
     def __enter__(self) -> Self:
         pipe = self._box.call("capture")
         os.set_blocking(pipe, True)
-        self._packets = threading.Thread(target=self._read_packets, args=[pipe], name="capture", daemon=True)
-        self._packets.start()
+        threading.Thread(target=self._read_packets, args=[pipe], name="capture", daemon=True).start()
         threading.Thread(target=self._read_urls, name="urls", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(GuestFailed):  # the pipe has closed with QEMU
-            self._box.call("end_capture")
-        self._packets.join(2)
+        self._ended = True  # QEMU is not told: it may be frozen
 
     @property
     def pcap(self) -> bytes:
@@ -63,7 +61,9 @@ class Capture:
     def _read_packets(self, pipe: int) -> None:
         reader = Reader()
         with os.fdopen(pipe, "rb") as stream:
-            for number, frame in enumerate(frame for frame in _frames(stream) if not is_ours(frame)):
+            # Read to the end in any case, or QEMU would block.
+            wanted = (frame for frame in _frames(stream) if not self._ended and not is_ours(frame))
+            for number, frame in enumerate(wanted):
                 self._room -= len(frame) + dpkt.pcap.LEPktHdr.__hdr_len__
                 if self._room >= 0:
                     self._writer.writepkt(frame, time.time())

@@ -115,9 +115,6 @@ class Keeper:
         )
         return packets
 
-    def end_capture(self) -> None:
-        self._monitor("object-del", {"id": "capture"})
-
     def _monitor(self, command: str, arguments: dict[str, str]) -> None:
         order = json.dumps({"execute": command, "arguments": arguments})
         if error := json.loads(libvirt_qemu.qemuMonitorCommand(self._domain, order, 0)).get("error"):

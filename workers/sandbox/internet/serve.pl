@@ -11,6 +11,7 @@ use INetSim;
 use IO::Socket::INET;
 use IO::Socket::SSL;
 use IO::Socket::SSL::Utils;
+use MIME::Base64;
 no warnings qw(redefine once);
 
 sub put { open my $file, '>', "/tmp/data/$_[0]" or die "$_[0]: $!"; print $file $_[1] }
@@ -41,11 +42,22 @@ $lab->autoflush;
 };
 
 my ($issuer, $key) = (PEM_file2cert($authority), PEM_file2key($authority));
+my ($since, $until) = (283996800, 4133980800);    # any date that a guest can have
+
+# Windows refuses a certificate unless it can see that it was not revoked.
+my $list = Net::SSLeay::X509_CRL_new();
+Net::SSLeay::X509_CRL_set_issuer_name($list, Net::SSLeay::X509_get_subject_name($issuer));
+Net::SSLeay::X509_CRL_set_lastUpdate($list, Net::SSLeay::X509_get_notBefore($issuer));
+Net::SSLeay::X509_CRL_set_nextUpdate($list, Net::SSLeay::X509_get_notAfter($issuer));
+Net::SSLeay::X509_CRL_sign($list, $key, Net::SSLeay::EVP_get_digestbyname('sha256'));
+put 'http/fakefiles/gateway.crl', decode_base64(Net::SSLeay::PEM_get_string_X509_CRL($list) =~ s/-----.*//gr);
+
 sub certify {
     my $name = Net::SSLeay::get_servername($_[0]) or return 0;
     my ($certificate, $own_key) = CERT_create(
         subject => { commonName => substr $name, 0, 64 }, subjectAltNames => [[DNS => $name]], purpose => 'server',
-        not_before => 283996800, not_after => 4133980800, issuer => [$issuer, $key],
+        not_before => $since, not_after => $until, issuer => [$issuer, $key],
+        ext => [{ sn => 'crlDistributionPoints', data => 'URI:http://crl.microsoft.com/gateway.crl' }],
     );
     Net::SSLeay::use_certificate($_[0], $certificate);
     Net::SSLeay::use_PrivateKey($_[0], $own_key);
