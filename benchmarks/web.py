@@ -1,4 +1,4 @@
-"""Times every page and endpoint of a real `trapline serve`: `python -m benchmarks.web [--postgresql]`.
+"""Times the pages and endpoints of a real `trapline serve`: `python -m benchmarks.web [--postgresql]`.
 
 All runs are synthetic. The large store is laid out at its worst: the 20 latest batches hold all 100,000 runs,
 one more batch reuses them all, and a dataset has a row for each.
@@ -166,7 +166,7 @@ def _calls(lab: Lab, count: int, long_run: int) -> dict[str, list[str]]:
             "/datasets/v2?q=family1",
         ],
         "read": [*(f"/api/v1{path}" for path in api), *cuckoo, "/metrics", "/openapi.json"],
-        "download": [f"/api/v1{path}" for path in downloads],
+        "download": [f"/api/v1{path}" for path in (*downloads, f"/runs/{long_run}/capture/quiet")],
         "change": [*(f"/api/v1{path}" for path in changes), "/tasks/create/file"],
     }
 
@@ -192,6 +192,7 @@ def measure(folder: Path, count: int, **settings: str) -> dict[tuple[str, str], 
     long_run = filed_runs.file_run(
         lab, long_recording("traced"), long_recording("quiet"), decoys=s.decoys(DECOYS)
     )
+    lab.store.write(f"runs/{long_run}/synthetic/quiet/capture.pcap", os.urandom(1 << 20))
     with_rows(lab, count)
     with Home(folder, **settings) as home, served(home) as address, requests.Session() as client:
         client.headers["Authorization"] = f"Bearer {tokens.create(lab, 'benchmark')}"

@@ -63,18 +63,25 @@ def _conditions(session: Session, search: Search) -> list[ColumnElement[bool]]:
     if declared:
         conditions.append(Run.sha256.in_(select(Sample.sha256).where(*declared)))
     if text := _DEFANGED.sub(r"\1", storable(search.text or "").strip()):
-        conditions.append(Run.id.in_(union_all(*_mentions(session, text, search.batch))))
+        named, ways = _named(session, text), _other_ways(session, text)
+        if not search.batch:  # with one, its members are joined already
+            named = Run.id.in_(union_all(select(Member.run_id).where(named), *ways))
+        elif ways:
+            named |= Run.id.in_(union_all(*ways))
+        conditions.append(named)
     return conditions
 
 
-def _mentions(session: Session, text: str, batch: int | None) -> list[Select]:
-    """Each way in which `text` can name runs, as a query of its own, which can use its index."""
-    lower = text.lower()
-    # SQLite knows the case of ASCII letters only.
-    spellings = {lower} if text.isascii() else {text, lower, text.upper(), text.title()}
-    folded = Member.name if session.get_bind().dialect.name == "sqlite" else func.lower(Member.name)
-    named = select(Member.run_id).where(or_(*(folded.contains(one, autoescape=True) for one in spellings)))
-    ways = [named.where(Member.batch_id == batch) if batch else named]
+def _named(session: Session, text: str) -> ColumnElement[bool]:
+    # SQLite's LIKE ignores case by itself, but knows that of ASCII letters only.
+    spellings = {text.lower()} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
+    name = Member.name if session.get_bind().dialect.name == "sqlite" else func.lower(Member.name)
+    return or_(*(name.contains(one, autoescape=True) for one in spellings))
+
+
+def _other_ways(session: Session, text: str) -> list[Select]:
+    """Each other way in which `text` can name runs, as a query of its own, which can use its index."""
+    lower, ways = text.lower(), []
     of_samples = select(Run.id).join(Sample)
     if families := _families(session, text, whole=False):
         ways.append(of_samples.where(Sample.family.in_(families)))

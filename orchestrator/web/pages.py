@@ -10,7 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
 
-from db import models, queries
+from db import models
 from db.search import Search
 from orchestrator import actions, catalogue, comparison, figures, listings, reports, samples
 from orchestrator.html import rendering
@@ -76,12 +76,10 @@ def progress_page(
     request: Request, lab: TheLab, batch: Batch, wanted: Wanted, before: Before = None
 ) -> Response:
     progress = listings.batch(lab, batch)
-    with lab.session() as session:
-        stuck = progress.unfinished and not progress.states["running"]
-        awaited = queries.templates_awaited(session, batch.id) if stuck else set()
-        lacking = sorted(awaited - queries.offered_versions(session).keys())
+    stuck = progress.unfinished and not progress.states["running"]
+    waiting = listings.runs(lab, Search(batch=batch.id, state="pending"), 1).items if stuck else []
     runs = listings.runs(lab, replace(wanted, batch=batch.id), ROWS, before)
-    return page(request, "progress.html", batch=progress, runs=runs, lacking=lacking)
+    return page(request, "progress.html", batch=progress, runs=runs, waiting=waiting)
 
 
 @router.get("/samples/{digest}")

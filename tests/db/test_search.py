@@ -64,6 +64,7 @@ def test_runs_are_found_by_hash_name_family_and_verdict(database):
         assert names("Suspicious") == names(verdict="suspicious") == names(label="none") == {loader}
         assert names("second") == {loader}
         assert names(batch=2) == names("second", batch=2) == {"second-name.dll"}
+        assert names("revil", batch=1) == {invoice, bill}
         assert names("revil", batch=2) == names("\0") == names(".exe", state="done") == set()
         (progress,) = queries.progress(session, [first])
         assert (progress.states, progress.verdicts) == ({"pending": 3, "done": 1}, {"suspicious": 1})

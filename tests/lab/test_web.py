@@ -31,7 +31,6 @@ def test_a_drill_is_uploaded_in_a_browser_watched_to_its_end_and_read(up, folder
         page.get_by_text("Launch options").click()
         page.locator("[name=args]").fill(drill.args)
         page.get_by_role("button", name="Submit").click()
-        expect(page.locator("#progress")).to_contain_text("0 of 1 finished")
         expect(page.locator("#progress")).to_contain_text("1 of 1 finished", timeout=900_000)
         page.get_by_role("link", name=drill.path.name).click()
         expect(page.locator("#verdict h2")).to_contain_text("Ransomware")

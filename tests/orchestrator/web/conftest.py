@@ -74,7 +74,7 @@ def client(lab, app):
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with Client(f"http://127.0.0.1:{listener.getsockname()[1]}", tokens.create(lab, "ana")) as opened:
+        with Client(f"http://127.0.0.1:{listener.getsockname()[1]}", tokens.create(lab, "analyst")) as opened:
             (thread := threading.Thread(target=server.run, args=([listener],))).start()
             yield opened
         server.should_exit = server.force_exit = True

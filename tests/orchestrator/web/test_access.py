@@ -93,7 +93,7 @@ def test_a_login_ends_with_its_time_a_logout_or_its_token(lab, client, trapline)
     left.post("/logout", headers={"X-CSRF-Token": csrf})
     assert client.stranger().get("/", cookies=cookies).status_code == 401
     assert revoked.get("/").ok
-    trapline("token", "revoke", "ana")
+    trapline("token", "revoke", "analyst")
     assert revoked.get("/").status_code == client.get("/").status_code == 401
 
 
@@ -123,12 +123,12 @@ def test_an_upload_is_refused_before_its_body_is_sent(client, known, status):
 
 
 def test_a_name_belongs_to_one_valid_token(trapline):
-    trapline("token", "create", "ben")
-    assert "There is a token named" in trapline("token", "create", "ben", status=2)
+    trapline("token", "create", "soar")
+    assert "There is a token named" in trapline("token", "create", "soar", status=2)
     trapline("token", "create", "two words", status=2)
-    trapline("token", "revoke", "ben")
-    trapline("token", "revoke", "ben", status=2)
-    trapline("token", "create", "ben")
+    trapline("token", "revoke", "soar")
+    trapline("token", "revoke", "soar", status=2)
+    trapline("token", "create", "soar")
     assert [bool(one["revoked"]) for one in trapline("token", "list", "--json")] == [True, False]
 
 

@@ -27,7 +27,7 @@ def test_a_correction_keeps_its_history_and_reaches_reports_and_the_next_dataset
     trapline("label", 2, "benign", "--why", "it was a false alarm")
     first, second = client.api(f"/samples/{TOOL}")["history"]
     assert first | {"created": 0} == new | {
-        "who": "ana",
+        "who": "analyst",
         "old_label": "benign",
         "old_family": None,
         "created": 0,

@@ -41,7 +41,7 @@ def test_files_and_archives_become_a_batch_as_on_the_command_line(lab, client, t
         "empty.exe: is empty",
     ]
     batch = client.api("/batches/1")
-    assert (batch["name"], batch["who"], batch["states"]) == ("monday", "ana", {"pending": 2})
+    assert (batch["name"], batch["who"], batch["states"]) == ("monday", "analyst", {"pending": 2})
     assert not left_behind(lab)
 
     (tmp_path / "one.bat").write_bytes(files["one.bat"])

@@ -3,6 +3,8 @@ from html.parser import HTMLParser
 
 from playwright.sync_api import expect
 
+from db import leases
+from db.models import Slot
 from tests import browser, filed_runs
 from tests.labelled_runs import sha256, traced
 
@@ -44,6 +46,14 @@ def test_an_empty_lab_has_all_its_pages_and_says_that_no_worker_runs(client):
     pages = crawl(client)
     for path in ("/", "/runs", "/batches", "/datasets", "/models", "/docs"):
         assert "No worker is running" in pages[path]
+
+
+def test_a_batch_says_when_no_worker_has_its_template(lab, client):
+    client.upload({"a.exe": b"a"})
+    for template in ("windows", "reference"):
+        with lab.session() as session:
+            leases.announce(session, Slot(name="a/0.", host="synthetic", templates={template: "0"}), 600)
+        assert ("No worker has the template" in client.get("/batches/1").text) == (template == "windows")
 
 
 def test_hostile_names_stay_text_on_every_page(trained_home, lab, client, trapline):
