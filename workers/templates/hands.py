@@ -126,4 +126,6 @@ class WineHands(Hands):
         self.session.run(f"as-office tar -xf {sftp_path(archive)} -C {sftp_path(AGENT_FOLDER)}")
 
     def _python(self, script: str) -> None:
-        self.session.run(f"cd /C:; SCREEN=:0 as-office wine '{PYTHON}' -I '{script}'")
+        # If this is Wine's first program, Wine's services keep its output open. So a marker ends the reading.
+        command = rf"SCREEN=:0 as-office wine '{PYTHON}' -I '{script}'; printf '\nended %s\n' $?"
+        self.session.run(f"cd /C:; ({command}) </dev/null 2>&1 | sed '/^ended 0$/Q0; /^ended [0-9]*$/Q1'")
