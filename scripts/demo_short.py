@@ -21,7 +21,9 @@ def main() -> int:
         "\nEach report's evidence is in the folder that it names. To see one again, by its run's number:\n"
         "  .venv/bin/trapline report RUN [--format json|html]\n"
         "To analyse a program of your own:\n"
-        "  .venv/bin/trapline analyze some.exe"
+        "  .venv/bin/trapline analyze some.exe\n"
+        "To read them and submit more in a browser:\n"
+        "  .venv/bin/trapline up"
     )
     return status
 

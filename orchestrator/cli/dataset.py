@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli import versions
-from orchestrator.cli.detectors import check_output
-from orchestrator.cli.output import as_json_option, print_json, say
+from orchestrator.cli.output import as_json_option, check_output, print_json, say
 from orchestrator.errors import BadInput
 from orchestrator.figures import printable
 

@@ -1,9 +1,7 @@
 """`trapline evaluate`, `train` and `predict`."""
 
-import logging
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -11,7 +9,7 @@ import click
 
 from detectors.registry import DETECTORS, RECIPES
 from orchestrator import figures
-from orchestrator.cli.output import as_json_option, print_json, say
+from orchestrator.cli.output import as_json_option, check_output, print_json, show_progress
 from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
@@ -166,31 +164,6 @@ def _model(name: Path) -> "Model":
     from orchestrator.lab import Lab
 
     return find_model(Lab(), str(name))[1]
-
-
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(figures.printable(record.getMessage()))
-
-
-_PROGRESS = _Progress()
-
-
-def show_progress() -> None:
-    log = logging.getLogger("detectors")
-    log.setLevel(logging.INFO)
-    log.addHandler(_PROGRESS)
-    log.propagate = False
-
-
-def check_output(output: Path, inputs: Sequence[Path | None]) -> None:
-    """Before the work, which may take minutes."""
-    if any(path and os.path.realpath(path) == os.path.realpath(output) for path in inputs):
-        raise BadInput(f"{output}: is also an input, and would be overwritten. Choose another name.")
-    if not os.path.exists(output):  # noqa: PTH110 (Path.exists raises in a folder that is not ours)
-        folder = next(filter(os.path.exists, output.absolute().parents))
-        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-            raise BadInput(f"{output}: can't be written, as {folder} is no folder that you may write in.")
 
 
 def _detector(name: str, earlier: "Model | None", params: tuple[str, ...], **options: Any) -> "Detector":

@@ -1,11 +1,16 @@
 """What all commands share: one JSON document on standard output, and progress on standard error."""
 
 import json
+import logging
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
+
+from orchestrator.errors import BadInput
 
 as_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -36,3 +41,28 @@ def live_line() -> Iterator[Callable[[str], None]]:
             say(text)
 
     yield show
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(figures.printable(record.getMessage()))
+
+
+_PROGRESS = _Progress()
+
+
+def show_progress() -> None:
+    log = logging.getLogger("detectors")
+    log.setLevel(logging.INFO)
+    log.addHandler(_PROGRESS)
+    log.propagate = False
+
+
+def check_output(output: Path, inputs: Sequence[Path | None]) -> None:
+    """Before the work, which may take minutes."""
+    if any(path and os.path.realpath(path) == os.path.realpath(output) for path in inputs):
+        raise BadInput(f"{output}: is also an input, and would be overwritten. Choose another name.")
+    if not os.path.exists(output):  # noqa: PTH110 (Path.exists raises in a folder that is not ours)
+        folder = next(filter(os.path.exists, output.absolute().parents))
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            raise BadInput(f"{output}: can't be written, as {folder} is no folder that you may write in.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrator.cli.output import as_json_option, print_json
+from orchestrator.cli.output import as_json_option, print_json, show_progress
 from orchestrator.errors import BadInput
 from orchestrator.figures import day_and_time, grid, printable
 
@@ -29,7 +29,6 @@ def _in_full(lab: "Lab", name: str) -> tuple[dict[str, Any], str]:
 @as_json_option
 def build(train: bool, as_json: bool) -> None:
     """Make the next version from all labelled runs, if anything has changed."""
-    from orchestrator.cli.detectors import show_progress
     from orchestrator.lab import Lab
     from workers.datasets.build import build as build_version
 

@@ -11,8 +11,9 @@ from workers.settings import LabSettings
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name == "lab")  # last, as the guest may still be building
     for item in items:
-        if "lab" in item.path.parent.parts[-1:]:
+        if item.path.parent.name == "lab":
             item.add_marker(pytest.mark.timeout(1200))
 
 

@@ -1,8 +1,5 @@
 """A browser and a Cuckoo client, each with a drill, against one `trapline up`."""
 
-import json
-from pathlib import Path
-
 import pymisp
 import pytest
 import requests
@@ -13,7 +10,6 @@ from benchmarks import programs
 from benchmarks.home import until
 from benchmarks.web import served
 from tests import browser
-from vm_templates import drills
 
 
 @pytest.fixture(scope="module")
@@ -37,24 +33,11 @@ def test_a_drill_is_uploaded_in_a_browser_watched_to_its_end_and_read(up, folder
         expect(page.locator("#timeline .onset").first).to_be_visible()
 
 
-@pytest.fixture
-def drill_without_arguments(compiled):
-    """The in-place drill with its folder built in, since this client can send no arguments."""
-    source = f"""
-        #define NAME "in-place"
-        #define DRILL drill_in_place
-        #define wmain drill_main
-        #include "{Path(drills.__file__).with_name("damage.c")}"
-        int main(void) {{ return drill_main(2, (WCHAR *[]){{L"drill", L{json.dumps(programs.DOCUMENTS)}}}); }}
-    """
-    return compiled("built-in.exe", source, "-w")
-
-
-def test_the_sandboxapi_client_submits_a_drill_and_gets_its_score(up, drill_without_arguments):
+def test_the_sandboxapi_client_submits_a_drill_and_gets_its_score(up, folder):
     address, token = up
     cuckoo = CuckooAPI(address.replace("//", f"//trapline:{token}@") + "/")
     assert cuckoo.is_available()
-    with drill_without_arguments.path.open("rb") as file:
+    with programs.drill("in-place", folder).path.open("rb") as file:
         task = cuckoo.analyze(file, "drill.exe")
     until(lambda: cuckoo.check(task), 900)
     report = cuckoo.report(task)

@@ -1,7 +1,6 @@
 """What a page or an export shows beyond the `Report`. Pure functions of the evidence; no verdict reads them."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -68,15 +67,6 @@ def _pairs(story: Story, changes: list[Change], decoys: Mapping[str, Planted]) -
         if change.fate in ("damaged", "overwritten")
         and (reading := story.readings.get((change.now_at or change.path).lower()))
     ]
-
-
-def hashes(chunks: Iterable[bytes]) -> dict[str, str]:
-    """The digests by which other services know a sample."""
-    digests = {name: hashlib.new(name, usedforsecurity=False) for name in ("sha256", "sha1", "md5")}
-    for chunk in chunks:
-        for digest in digests.values():
-            digest.update(chunk)
-    return {name: digest.hexdigest() for name, digest in digests.items()}
 
 
 def spread(items: list[T], most: int) -> list[T]:

@@ -58,13 +58,15 @@ class Parcel:
         # Windows picks the interpreter by extension, and adds one to a name that has none.
         if not name.lower().endswith(f".{kind}") and (kind not in ("exe", "dll") or "." not in name):
             name += f".{kind}"
+        is_drill = _is_drill(file)
+        drills_folder = f'"{machine.profile}\\Documents"' if is_drill and not options.entry else ""
         launch = Launch(
             path=ntpath.normpath(ntpath.join(machine.profile, "Downloads", name)),
             type=kind or "unknown",
-            args=options.args,
+            args=options.args or drills_folder,
             bits=sample_types.bits(head),
             # Only drills get a marker: to any other sample it would give the lab away.
-            environment={DRILL_TOKEN: secrets.token_hex(16)} if _is_drill(file) else {},
+            environment={DRILL_TOKEN: secrets.token_hex(16)} if is_drill else {},
             seed=seed if options.seed is None else options.seed,
             user=None if options.interactive else _profile(options),
             steps=profiles.script(options.actions).model_dump(exclude_none=True)["step"]
