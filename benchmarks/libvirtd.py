@@ -1,7 +1,6 @@
 """A real libvirtd of our own, with its sockets and folders in one temporary folder, and a guest to adopt."""
 
 import os
-import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
@@ -69,8 +68,8 @@ def private_libvirtd() -> Iterator[Libvirtd]:
         (folder / "run").mkdir()
         _give_away(folder, *folder.rglob("*"))
         own = {"HOME": temporary, "XDG_RUNTIME_DIR": f"{folder}/run", "PATH": "/usr/bin:/usr/sbin"}
-        drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"] * (os.geteuid() == 0)
-        command = [*drop, shutil.which("libvirtd", path=own["PATH"]) or "libvirtd"]
+        drop = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"] * (os.geteuid() == 0)
+        command = ["setpriv", *drop, "--pdeathsig=KILL", "libvirtd"]
         with subprocess.Popen(
             command, env=own | daemon.environment, stderr=subprocess.DEVNULL, cwd="/"
         ) as process:
