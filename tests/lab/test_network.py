@@ -62,6 +62,7 @@ def test_names_addresses_and_urls_reach_the_report_and_the_trait(reports):
         assert {(one["kind"], one["text"]) for one in part["network"] if one["by"] == "sample"} >= expected
     (trait,) = (trait for trait in reports[0]["traits"] if trait["name"] == "command_and_control")
     assert trait["present"]
+    assert "198.18." not in str(reports[0])
     assert "made-up.example" in trait["evidence"]
 
 

@@ -14,6 +14,11 @@ _WINDOWS_HOSTS = re.compile(
 )
 
 
+def is_made_up(address: str) -> bool:
+    """Whether it is one of those that the simulated internet gives to names."""
+    return bool(re.fullmatch(r"198\.18\.\d+\.\d+", address))
+
+
 def host_of(text: str) -> str:
     """Of a name, an address or a URL."""
     return re.split("[:/?#]", text.split("://", 1)[-1], maxsplit=1)[0].lower().rstrip(".")

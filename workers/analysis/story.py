@@ -112,7 +112,8 @@ class Story:
                 self.calls[pid].update(counts)
             case protocol.Used(items=items):
                 for kind, text in items:
-                    self.used[kind][text] = None
+                    if kind != "hosts" or not contacts.is_made_up(text):
+                        self.used[kind][text] = None
             case protocol.Acted(action=action, detail=detail):
                 self.actions.append(Action(time=time, action=action, detail=detail))
             case protocol.Contacted(what=what, text=text):

@@ -110,15 +110,11 @@ class Keeper:
         """A pipe with the guest's traffic from now on, as pcap. A file would have no limit."""
         os.mkfifo(pipe := "/tmp/capture")
         packets = os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb")
-        self._monitor(
-            "object-add", {"qom-type": "filter-dump", "id": "capture", "netdev": "lan", "file": pipe}
-        )
-        return packets
-
-    def _monitor(self, command: str, arguments: dict[str, str]) -> None:
-        order = json.dumps({"execute": command, "arguments": arguments})
+        dump = {"qom-type": "filter-dump", "id": "capture", "netdev": "lan", "file": pipe}
+        order = json.dumps({"execute": "object-add", "arguments": dump})
         if error := json.loads(libvirt_qemu.qemuMonitorCommand(self._domain, order, 0)).get("error"):
             raise OSError(error["desc"])
+        return packets
 
 
 def main() -> None:

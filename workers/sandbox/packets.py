@@ -2,15 +2,14 @@
 
 import struct
 from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 
 import dpkt
 
 from guest_agent.protocol import Contacted
+from workers.analysis.contacts import is_made_up
 
 GUEST, GATEWAY, NAME_SERVER = (IPv4Address(f"10.0.2.{last}") for last in (15, 2, 3))
-SIMULATED = IPv4Network("198.18.0.0/16")
-"""Where the simulated internet puts every name."""
 _BROADCASTS = (IPv4Address("10.0.2.255"), IPv4Address("255.255.255.255"))
 _TO_SSH, _FROM_SSH = GATEWAY.packed + GUEST.packed, GUEST.packed + GATEWAY.packed + b"\0\x16"
 _MALFORMED = (dpkt.Error, struct.error, ValueError, IndexError, AttributeError, RecursionError)
@@ -38,7 +37,7 @@ class Reader:
         is_udp, is_tcp = isinstance(inside, dpkt.udp.UDP), isinstance(inside, dpkt.tcp.TCP)
         if to == GUEST:
             for answer in dpkt.dns.DNS(inside.data).an if is_udp and inside.sport == 53 else ():
-                if answer.type == dpkt.dns.DNS_A and (address := IPv4Address(answer.rdata)) in SIMULATED:
+                if answer.type == dpkt.dns.DNS_A and is_made_up(str(address := IPv4Address(answer.rdata))):
                     self._names[address] = answer.name.lower()
             return
         if to.is_multicast or to in _BROADCASTS or (is_tcp and not inside.flags & dpkt.tcp.TH_SYN):
