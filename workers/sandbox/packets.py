@@ -7,9 +7,10 @@ from ipaddress import IPv4Address
 import dpkt
 
 from guest_agent.protocol import Contacted
+from vm_templates.domain import ADDRESSES
 from workers.analysis.contacts import is_made_up
 
-GUEST, GATEWAY, NAME_SERVER = (IPv4Address(f"10.0.2.{last}") for last in (15, 2, 3))
+GUEST, GATEWAY, NAME_SERVER = (IPv4Address(ADDRESSES[name]) for name in ("guest", "gateway", "dns"))
 _BROADCASTS = (IPv4Address("10.0.2.255"), IPv4Address("255.255.255.255"))
 _TO_SSH, _FROM_SSH = GATEWAY.packed + GUEST.packed, GUEST.packed + GATEWAY.packed + b"\0\x16"
 _MALFORMED = (dpkt.Error, struct.error, ValueError, IndexError, AttributeError, RecursionError)
