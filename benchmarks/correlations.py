@@ -11,7 +11,7 @@ from sample_tables import DATA
 from scipy.stats import kendalltau
 
 from detectors.apicalls.selection import kendall, unredundant
-from detectors.tables import read_table
+from detectors.table_files import read_table
 
 SPEARMAN, KENDALL = 0.85, 0.1
 

@@ -15,7 +15,7 @@ from detectors.estimator import Detector
 from detectors.evaluation import assess
 from detectors.folds import make_folds
 from detectors.table import Table
-from detectors.tables import read_table
+from detectors.table_files import read_table
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "zhao-counters.csv.gz"
 

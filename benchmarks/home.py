@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -14,8 +13,8 @@ from typing import Any, TypeVar
 import psutil
 
 from benchmarks.programs import Program, write_manifest
-from guest_agent.protocol import Output
 from workers.evidence import Recording
+from workers.templates.trial import logged
 
 TRAPLINE = Path(sys.executable).with_name("trapline")
 T = TypeVar("T")
@@ -97,14 +96,8 @@ def recording(report: dict[str, Any], mode: str | None = None) -> Recording:
     return Recording.load({name: (folder / name).read_bytes() for name in Recording.FILES})
 
 
-def output(recorded: Recording) -> str:
-    parts = (event.message.content for event in recorded.events if isinstance(event.message, Output))
-    return b"".join(parts).decode(errors="replace")
-
-
 def logged_onset(recorded: Recording) -> float:
     """When a drill says that it made its first change, on the recording's timeline."""
-    logged = min(map(int, re.findall(r"first-change (\d+)", output(recorded))))
-    from_guest = [event for event in recorded.events if event.error]
-    nearest = min(from_guest, key=lambda event: abs(event.message.at - logged))
-    return nearest.time + (logged - nearest.message.at) / 1e9
+    moment = logged(recorded, "first-change")
+    assert moment is not None
+    return moment

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pefile
 
-from detectors.delimited import write_csv
+from detectors.writing import write_csv
 from vm_templates import drills, reference, runtime
 
 DOCUMENTS = rf"{reference.PROFILE}\Documents"

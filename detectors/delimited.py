@@ -1,4 +1,4 @@
-"""The one reader of users' delimited text, and the one writer of CSV that is safe in a spreadsheet."""
+"""The one reader of users' delimited text."""
 
 import csv
 import gzip
@@ -12,18 +12,17 @@ from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from detectors.errors import DataError
 from detectors.spellings import Misspelt, is_prose, read_dates, read_numbers
+from detectors.writing import unguarded
 
 MAX_BYTES = 512 << 20
 MAX_TITLE_ROWS = 50
 SEPARATORS = ",;\t|"
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 Row = tuple[int, list[str]]
 """The line where a row that is not empty begins, and its cells."""
@@ -72,7 +71,7 @@ class Sheet:
         cells = self.columns[self.position(column)]
         if isinstance(cells, np.ndarray):
             return ["" if cell != cell else str(cell) for cell in cells.tolist()]
-        return list(map(_unguarded, cells))
+        return list(map(unguarded, cells))
 
     def dates(self, column: str | int) -> list[date | None]:
         cells = self.texts(column)
@@ -176,7 +175,7 @@ def sheet_of(
         body.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
     columns = list(zip(*body, strict=True)) or [()] * len(header)
     used = [index for index, name in enumerate(header) if name or any(columns[index])]
-    return Sheet(path, [_unguarded(header[i]) for i in used], [columns[i] for i in used], lines, separator)
+    return Sheet(path, [unguarded(header[i]) for i in used], [columns[i] for i in used], lines, separator)
 
 
 def split_rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
@@ -204,47 +203,3 @@ def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str,
     if not candidates:
         raise DataError(f"{path}: is empty.")
     return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` once it is whole."""
-    target = path.resolve()
-    scratch = target.with_name(f".{uuid4().hex}.part")
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
-            yield path
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield scratch
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise DataError(f"{path}: can't be written: {error.strerror or error}.") from error
-
-
-def csv_cell(value: object) -> str:
-    """Text that a spreadsheet would run gets a leading apostrophe, which `Sheet` takes off again."""
-    if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
-    if value is None or value != value:
-        return ""
-    return str(value).removesuffix(".0")
-
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
-
-
-def write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], separator: str = ","
-) -> None:
-    """Write UTF-8, gzipped if the name ends in `.gz`. None and NaN become empty cells."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        packed = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else file
-        with io.TextIOWrapper(packed, encoding="utf-8", errors="backslashreplace", newline="") as text:
-            writer = csv.writer(text, delimiter=separator)
-            writer.writerow(map(csv_cell, header))
-            writer.writerows(map(csv_cell, row) for row in rows)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from detectors.delimited import write_csv
 from detectors.estimator import CounterDetector, Detector, Watch
 from detectors.folds import Folds, make_folds, own_split, twin_groups
 from detectors.metrics import measure, measure_alarms
 from detectors.table import RANSOMWARE, Table
+from detectors.writing import write_csv
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from detectors.delimited import replacing
 from detectors.errors import DataError
 from detectors.estimator import Detector, make_detector
+from detectors.writing import replacing
 
 FORMAT = 1
 MAX_BYTES = 1 << 30

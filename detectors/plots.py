@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from detectors.delimited import replacing
 from detectors.evaluation import Evaluation
+from detectors.writing import replacing
 
 MOST_FAMILIES = 70
 

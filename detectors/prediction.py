@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from detectors.delimited import write_csv
 from detectors.estimator import Explanation
 from detectors.models import Model
 from detectors.table import Table
+from detectors.writing import write_csv
 
 
 def predict(model: Model, table: Table, *, explain: bool = True) -> dict[str, Any]:

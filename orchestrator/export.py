@@ -14,7 +14,7 @@ import pyzipper
 
 from db.models import Run
 from db.store import Store
-from detectors.delimited import csv_cell, replacing
+from detectors.writing import csv_cell, replacing
 from guest_agent.protocol import Found, split
 from orchestrator import reports
 from orchestrator.errors import BadInput

@@ -11,7 +11,7 @@ import click
 import paramiko
 from paramiko.pkey import UnknownKeyType
 
-from detectors.delimited import replacing
+from detectors.writing import replacing
 from orchestrator import doctor
 from orchestrator.cli.output import say
 from orchestrator.errors import BadInput, LabFailed

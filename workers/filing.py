@@ -22,7 +22,7 @@ from workers.analysis.report import Report, Sample
 from workers.evidence import Recording
 from workers.scoring.live import Follower, Rang
 from workers.scoring.panel import Panel
-from workers.scoring.verdicts import add_scores
+from workers.scoring.reporting import add_scores
 from workers.settings import Options
 
 

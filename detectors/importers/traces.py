@@ -10,7 +10,7 @@ from detectors.delimited import Sheet, column_key, read_sheet, read_text, sheet_
 from detectors.errors import DataError
 from detectors.importers import perf
 from detectors.importers.measured import Measured
-from detectors.tables import feature_columns
+from detectors.table_files import feature_columns
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 DEEPWARE_STEP = 0.01

@@ -73,7 +73,7 @@ def status(batch: str | None, wait: bool, file: Path | None, page: Path | None, 
     if wait:
         wait_for(lab, str(chosen[0].id))
     if file:
-        from detectors.delimited import write_csv
+        from detectors.writing import write_csv
 
         write_csv(file, reports.RESULT_COLUMNS, reports.result_rows(lab, chosen[0].id))
     if page:

@@ -65,7 +65,7 @@ def import_(
     from detectors.importers.assemble import assemble, read_files
     from detectors.importers.files import find_files
     from detectors.labels import Declared, LabelsFile
-    from detectors.tables import write_table
+    from detectors.table_files import write_table
 
     read = _reader(source, **how)
     side_files = [path for path in (labels, how["known_hashes"]) if path]

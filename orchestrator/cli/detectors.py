@@ -145,7 +145,7 @@ def predict(model_file: Path, data: Path, out: Path | None, no_explain: bool, as
 
 def _table(data: Path, detector: "Detector", group: str | None = None, **how: Any) -> "Table":
     if data.is_file() or not DATASET.fullmatch(str(data)):
-        from detectors.tables import read_table
+        from detectors.table_files import read_table
 
         return read_table(data, kind=detector.kind, **how)
     from orchestrator.datasets import built_table

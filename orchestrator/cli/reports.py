@@ -17,7 +17,7 @@ STYLES: dict[str, formats.Format] = {".txt": "text", ".json": "json", ".html": "
 
 
 def write(file: Path, text: str) -> None:
-    from detectors.delimited import replacing
+    from detectors.writing import replacing
 
     with replacing(file) as scratch:
         scratch.write_text(text, encoding="utf-8")

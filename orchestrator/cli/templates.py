@@ -192,7 +192,7 @@ def list_(as_json: bool) -> None:
 @as_json_option
 def export(name: str, file: Path, as_json: bool) -> None:
     """Pack a template into FILE, for another host. The file holds the guest's SSH key."""
-    from detectors.delimited import replacing
+    from detectors.writing import replacing
     from orchestrator.lab import Lab
 
     with replacing(file) as scratch:

@@ -12,7 +12,7 @@ from detectors import models
 from detectors.errors import DataError
 from detectors.estimator import make_detector
 from detectors.models import load_model, save_model
-from detectors.tables import write_table
+from detectors.table_files import write_table
 from detectors.training import train
 
 DETECTOR = make_detector("multitier", trees=10)

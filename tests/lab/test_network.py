@@ -6,8 +6,9 @@ import dpkt
 import psutil
 import pytest
 
-from benchmarks.home import output, recording, until
+from benchmarks.home import recording, until
 from benchmarks.intruder import as_root, watched_qemu
+from workers.templates.trial import output
 
 FETCHER = """
 #include <wininet.h>

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.home import output, recording, until
+from benchmarks.home import recording, until
 from benchmarks.programs import Program
+from workers.templates.trial import output
 
 INSTALLER = r"""
 !include MUI2.nsh

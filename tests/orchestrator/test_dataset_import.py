@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from detectors.tables import read_table
+from detectors.table_files import read_table
 from detectors.traits.catalogue import NAMES
 from orchestrator.cli import main
 

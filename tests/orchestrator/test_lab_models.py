@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from detectors.tables import read_table
+from detectors.table_files import read_table
 from orchestrator.cli import main
 from tests.labelled_runs import add_run, add_runs, new_lab, quiet, run_row, traced
 from workers.datasets.measures import Group, Trace

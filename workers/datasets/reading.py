@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 
 from db.models import Dataset
 from db.store import Store
-from detectors.delimited import write_csv
 from detectors.errors import DataError
 from detectors.labels import DESCRIPTIVE
 from detectors.table import Table
-from detectors.tables import write_paper_layout, write_table
+from detectors.table_files import write_paper_layout, write_table
+from detectors.writing import write_csv
 from workers.datasets.manifest import MANIFEST, Manifest, Part
 
 

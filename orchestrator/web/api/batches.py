@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fastapi import APIRouter, Request, Response
 
 from db.queries import Progress
-from detectors.delimited import write_csv
+from detectors.writing import write_csv
 from orchestrator import actions, listings, reports
 from orchestrator.html.batch_page import batch_page
 from orchestrator.intake.candidate import Rejected

@@ -4,7 +4,7 @@ import pytest
 
 from detectors.errors import DataError
 from detectors.table import Table
-from detectors.tables import read_table, write_paper_layout, write_table
+from detectors.table_files import read_table, write_paper_layout, write_table
 
 COUNTERS = "sample,label,time,cycles\na,benign,0.2,2\nb,ransomware,0.1,7\na,benign,0.1,1\nb,ransomware,0.2,\n"
 
