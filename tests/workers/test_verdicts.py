@@ -24,6 +24,7 @@ from tests.synthetic import (
     recording,
     report,
 )
+from workers.analysis.story import Story
 from workers.evidence import Recording
 
 DECOYS = list(decoys().values())
@@ -240,3 +241,10 @@ def test_the_onset_holds_the_first_write_in_whatever_order_notices_come(writes):
     onset = judged(*events).onset
     assert onset.earliest <= min(time for time, _, _ in writes) <= onset.latest
     assert onset.latest - onset.earliest < 0.11
+
+
+def test_polling_that_comes_upon_a_noticed_change_does_not_keep_a_run_going():
+    first, second = list(decoys())[:2]
+    events = [notices(1, ("modified", first)), at(20, p.Polled([first]))]
+    assert Story.of(decoys(), events).last_change < 2
+    assert Story.of(decoys(), [*events, at(25, p.Polled([second]))]).last_change == 25

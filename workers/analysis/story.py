@@ -94,7 +94,8 @@ class Story:
             case protocol.Polled(paths=paths):
                 for key in map(str.lower, paths):
                     self.polled.setdefault(key, time + event.error)
-                    self._changed(key, time)
+                    if key not in self.touched:  # a quiet recording's poller comes upon old changes
+                        self._changed(key, time)
             case Found(path=path) as file:
                 self.readings[path.lower()] = Reading(time, event.error, file)
                 if path.lower() in self.decoys and path.lower() not in self.touched:
