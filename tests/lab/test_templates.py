@@ -23,6 +23,7 @@ from vm_templates.template import CLIENT_KEY, DECOYS, Template
 from vm_templates.windows import medium, office
 from workers.sandbox import image as images
 from workers.sandbox.box import Box
+from workers.sandbox.counters import Counters
 from workers.sandbox.image import MEMORY, image_of
 from workers.sandbox.ssh import Login, Session
 from workers.settings import SandboxSettings
@@ -90,6 +91,13 @@ def adoption(own_home, templates, inputs):
     return SimpleNamespace(**locals())
 
 
+@pytest.fixture
+def unmeasurable():
+    """Debian gives an ordinary user no counters, and then that row must fail."""
+    with Counters([0], kvm=False) as counters:
+        return [] if counters.events else ["counters"]
+
+
 @contextmanager
 def restored(adoption):
     """The adopted guest as a run gets it, with root logged in."""
@@ -154,21 +162,20 @@ def test_nvram_and_tpm_come_from_the_original_and_are_restored_afresh(adoption):
             assert b"left by a run" in (box.folder / "nvram.fd").read_bytes()
 
 
-def test_the_adopted_guest_passes_its_check_and_no_run_is_stored(adoption):
+def test_the_adopted_guest_passes_its_check_and_no_run_is_stored(adoption, unmeasurable):
     home = adoption.home
     process = home.start("template", "check", "--json")
     outcome = json.loads(process.communicate()[0])
-    assert [(row["name"], row["passed"]) for row in outcome["rows"]] == [(name, True) for name in ROWS], (
-        outcome
-    )
-    assert (process.returncode, outcome["template"]) == (0, adoption.template.id)
+    expected = [(name, name not in unmeasurable) for name in ROWS]
+    assert [(row["name"], row["passed"]) for row in outcome["rows"]] == expected, outcome
+    assert (process.returncode, outcome["template"]) == (len(unmeasurable), adoption.template.id)
     assert "Windows Script Host" in outcome["runtimes"] and "PowerShell" not in outcome["runtimes"]
     assert not outcome["default"]  # which only a Windows template becomes
     assert {path.name for path in home.folder.iterdir()} == {"templates"}
     assert {path.name for path in (home.folder / "templates").iterdir()} == {".lock", "office_pc"}
 
 
-def test_a_guest_that_was_broken_fails_those_rows_alone(adoption):
+def test_a_guest_that_was_broken_fails_those_rows_alone(adoption, unmeasurable):
     """It is broken in its saved image, which spares a second adoption. This test must come last."""
     with restored(adoption) as (box, root):
         root.run("cp /usr/bin/true /usr/local/bin/set-date")
@@ -179,11 +186,9 @@ def test_a_guest_that_was_broken_fails_those_rows_alone(adoption):
         (box.folder / MEMORY).replace(adoption.image.folder / MEMORY)
         (box.folder / OVERLAY).replace(adoption.image.folder / "slot" / OVERLAY)
     table, errors = adoption.home.run("template", "check", "office_pc", status=1)
-    assert [line[6:21].strip() for line in table.splitlines() if line.startswith("FAIL")] == [
-        "clock",
-        "32-bit counts",
-    ], table
-    assert "failed its check: clock, 32-bit counts" in errors
+    failed = [line[6:21].strip() for line in table.splitlines() if line.startswith("FAIL")]
+    assert failed == ["clock", *unmeasurable, "32-bit counts"], table
+    assert f"failed its check: {', '.join(failed)}" in errors
 
 
 def test_a_new_pcs_devices_can_be_saved_and_restored(tmp_path, monkeypatch):
