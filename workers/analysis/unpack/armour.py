@@ -9,7 +9,8 @@ _LINE = 40  # no encoder wraps shorter, and no word is as long
 _SHORTEST = 80
 _DIGIT = rb"[A-Za-z0-9+/_-]"
 _FULL_LINE = rb"%b{%d,}+" % (_DIGIT, _LINE)
-_RUN = re.compile(rb"(?<!%b)%b(?:\r?\n%b)*+(?:\r?\n(?!---)%b++)?" % (_DIGIT, _FULL_LINE, _FULL_LINE, _DIGIT))
+# No group may repeat possessively: Debian 12's Python 3.11.2 gets that wrong.
+_RUN = re.compile(rb"(?<!%b)%b(?:\r?\n%b)*(?:\r?\n(?!---)%b++)?" % (_DIGIT, _FULL_LINE, _FULL_LINE, _DIGIT))
 _IS_DIGIT = bytes(bool(re.match(_DIGIT, bytes([value]))) for value in range(256))
 _HEX = re.compile(rb"[0-9A-Fa-f]{%d,}" % _LINE)
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
