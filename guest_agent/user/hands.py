@@ -20,10 +20,10 @@ def screen() -> tuple[int, int]:
     return win32.GetSystemMetrics(0), win32.GetSystemMetrics(1)
 
 
-def jump(x: float, y: float) -> None:
+def jump(x: float, y: float, button: int = 0) -> None:
     width, height = screen()
     across, down = (round((at + 0.5) * 65536 / whole) for at, whole in ((x, width), (y, height)))
-    _send([_MOUSE.pack(0, across, down, 0, _MOVE_TO)])
+    _send([_MOUSE.pack(0, across, down, 0, _MOVE_TO | button)])
 
 
 def glide(x: int, y: int, dice: Random, wait: Callable[[float], None]) -> None:
@@ -38,8 +38,10 @@ def glide(x: int, y: int, dice: Random, wait: Callable[[float], None]) -> None:
         wait(0.05)
 
 
-def click() -> None:
-    _send([_MOUSE.pack(0, 0, 0, 0, button) for button in (_LEFT_DOWN, _LEFT_UP)])
+def click(x: int, y: int) -> None:
+    """The place goes with the button: under Wine, a late echo of an earlier move can pull the pointer back."""
+    for button in (_LEFT_DOWN, _LEFT_UP):
+        jump(x, y, button)
 
 
 def press(chord: str) -> None:

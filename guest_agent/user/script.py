@@ -62,8 +62,9 @@ def _take(action: str, value: Any, within: float, desk: Desk) -> None:
             dialogs.click(desk, *found(controls))
         case "click_at":
             corner = bounds(front())
-            hands.glide(corner.left + value[0], corner.top + value[1], Random(0), desk.wait)
-            hands.click()
+            x, y = corner.left + value[0], corner.top + value[1]
+            hands.glide(x, y, Random(0), desk.wait)
+            hands.click(x, y)
         case "keys":
             front()
             hands.press(value)

@@ -27,6 +27,7 @@ from workers.sandbox.counters import Counters
 from workers.sandbox.image import MEMORY, image_of
 from workers.sandbox.ssh import Login, Session
 from workers.settings import SandboxSettings
+from workers.templates.install import ROOM_BYTES
 
 ROWS = ["revert", "isolation", "clock", "counters", "32-bit counts", "64-bit counts", "onset", "elevation"]
 WIX = """<Wix xmlns="http://schemas.microsoft.com/wix/2006/wi">
@@ -212,6 +213,8 @@ def test_a_new_pcs_devices_can_be_saved_and_restored(tmp_path, monkeypatch):
 def test_an_iso_is_booted_past_its_question_and_a_failure_leaves_only_a_screenshot(
     own_home, inputs, tmp_path
 ):
+    if shutil.disk_usage(tmp_path).free < ROOM_BYTES + (2 << 30):
+        pytest.skip("a build of Windows is refused on a disk this full")
     iso = stand_in_iso.write(tmp_path / "windows.iso", bootable=True)
     iso.chmod(0o600)
     cache = own_home.environment["TRAPLINE_CACHE"]
