@@ -1,6 +1,7 @@
 """Runs a program under bubblewrap: no root, no capabilities, and no files but the system's and those it is given."""
 
 import os
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -48,9 +49,14 @@ def confinement(readable: dict[str, Path], *further: str, group: int | None = No
 
 
 def kill(bubblewrap: "subprocess.Popen[bytes] | None") -> None:
-    """Kill the first process inside. The kernel ends the rest before bubblewrap, its parent, returns."""
+    """Kill the first process inside. The kernel ends the rest before bubblewrap, its parent, returns.
+
+    It must lead a process group of its own.
+    """
     if bubblewrap and bubblewrap.poll() is None:
-        with suppress(psutil.Error):
-            outside = psutil.Process(bubblewrap.pid)
-            for first in outside.children() or [outside]:
+        with suppress(psutil.Error, ProcessLookupError):
+            inside = psutil.Process(bubblewrap.pid).children()
+            for first in inside:
                 first.kill()
+            if not inside:  # it may be about to fork a child, which would wait for it for ever
+                os.killpg(bubblewrap.pid, signal.SIGKILL)
