@@ -10,6 +10,7 @@ from detectors.traits.facts import FileFacts
 from guest_agent.protocol import SCRIPT_STOPPED
 from vm_templates.planting import Planted
 from workers.analysis import damage, verdict
+from workers.analysis.contacts import with_contacts
 from workers.analysis.report import (
     Contact,
     CounterTrace,
@@ -67,9 +68,7 @@ def analyse(
         report.notes += _cautions(recording.conditions, story)
     report.network = _merged(part.network for part in report.recordings)
     # Either recording may be the one in which it called home.
-    for contact in (contact for contact in report.network if contact.by == "sample"):
-        field = "urls" if contact.kind == "url" else "hosts"
-        setattr(behaviour, field, list(dict.fromkeys([*(getattr(behaviour, field) or ()), contact.text])))
+    behaviour = with_contacts(behaviour, report.network)
     report.api_calls = {name: count for name, count in report.api_calls.items() if count}
     report.traits = [Trait.model_validate(trait.model_dump()) for trait in traits(facts, behaviour)]
     if recordings:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
+from detectors.behaviour import Behaviour
 from detectors.traits.dynamic import BACKGROUND_HOSTS
 from guest_agent.protocol import DOWNLOAD
 from workers.analysis.report import Action, Contact
@@ -41,3 +42,13 @@ def attributed(
 
     found = [contact.model_copy(update={"by": whose(contact.text)}) for contact in contacts]
     return sorted(found, key=lambda contact: contact.time)
+
+
+def with_contacts(behaviour: Behaviour, contacts: Iterable[Contact]) -> Behaviour:
+    """It gains the hosts and URLs that are the sample's."""
+    reached: dict[str, list[str]] = {}
+    for contact in contacts:
+        if contact.by == "sample":
+            reached.setdefault("urls" if contact.kind == "url" else "hosts", []).append(contact.text)
+    known = {field: [*(getattr(behaviour, field) or ()), *texts] for field, texts in reached.items()}
+    return behaviour.model_copy(update={field: list(dict.fromkeys(texts)) for field, texts in known.items()})

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from detectors.behaviour import Behaviour
 from detectors.traits import signs
@@ -159,20 +159,19 @@ class Story:
         """`hook_set` is None for a quiet recording, which sees processes and traffic, and nothing that needs a hook."""
         others = [process for pid, process in self.processes.items() if pid != self.first_pid]
         commands = list(dict.fromkeys([*self.used["commands"], *(p.command for p in others if p.command)]))
-        reached = {name: dict(self.used[name]) for name in ("hosts", "urls")}
-        for contact in self.network():
-            if contact.by == "sample":
-                reached["urls" if contact.kind == "url" else "hosts"][contact.text] = None
-        seen: dict[str, Any] = {"commands": commands} | {name: list(texts) for name, texts in reached.items()}
         if hook_set is None or not self.hooked:
-            return Behaviour(**seen if self.contacted else {"commands": commands})
+            watched = {name: list(self.used[name]) for name in ("hosts", "urls")} if self.contacted else {}
+            return contacts.with_contacts(
+                Behaviour.model_validate(watched | {"commands": commands}), self.network()
+            )
         # A call into a DLL that never loaded was truly made zero times.
         counted = (set(hook_set) - self.unhooked) | self.hooked
         totals = sum(self.calls.values(), Counter())
         lists = {name: list(self.used[name]) for name in Behaviour.model_fields.keys() - {"api_calls"}}
         renamed = [pair.partition("\n")[::2] for pair in lists["files_renamed"]]
         api_calls = {name: totals[name] for name in sorted(counted)}
-        return Behaviour.model_validate(lists | seen | {"api_calls": api_calls, "files_renamed": renamed})
+        hooked = lists | {"api_calls": api_calls, "commands": commands, "files_renamed": renamed}
+        return contacts.with_contacts(Behaviour.model_validate(hooked), self.network())
 
     def handed_on(self, hook_set: Collection[str]) -> bool:
         """Whether the sample's work may go on after its own processes have gone."""
